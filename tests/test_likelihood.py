@@ -168,15 +168,16 @@ def test_repair_cures_a_stock_pta(kind):
 
 
 @pytest.mark.parametrize("device", ["cpu", "torch"])
+@pytest.mark.parametrize("copies", [1, 101])
 @given(st.integers(1, 45), st.integers(1, 12), st.integers(0, 2**32))
-def test_elimination_is_the_schur_complement(device, count, kept, seed):
+def test_elimination_is_the_schur_complement(device, copies, count, kept, seed):
     rng = np.random.default_rng(seed)
     columns = rng.standard_normal((2, 80, count + kept))
     matrices, variances = columns.transpose(0, 2, 1) @ columns, 10 ** rng.uniform(-30, 5, (3, count))
     matrices[1, 0, 0] = -1e40
-    log_det, rest = eliminate(matrices, np.array([0, 1, 0]), variances, np.array([2, 0, 1]), device)
+    log_det, rest = eliminate(matrices, np.tile([0, 1, 0], copies), variances, np.tile([2, 0, 1], copies), device)
     assert np.isnan(log_det[1]), "a failure is reported, and spoils no other entry"
-    for b, phi in ((0, variances[2]), (2, variances[1])):
+    for b, phi in ((0, variances[2]), (-1, variances[1])):
         inner, cross = matrices[0, :count, :count] + np.diag(1 / phi), matrices[0, :count, count:]
         assert log_det[b] == pytest.approx(np.linalg.slogdet(inner)[1] + np.log(phi).sum(), abs=1e-9)
         np.testing.assert_allclose(

@@ -10,6 +10,8 @@ from ..errors import InputError
 
 # Values held on a torch device at once.
 DEVICE_VALUES = 2**26
+# Up to this size, and from this many, matrices are fastest side by side.
+MAX_LANE_SIZE, LEAST_LANE_BATCH = 40, 256
 
 
 def eliminate(
@@ -30,12 +32,16 @@ def eliminate(
     kept = matrices.shape[1] - variances.shape[1]
     log_det, rest = np.empty(len(rows)), np.empty((len(rows), kept, kept))
     arrays: Any = [np.ascontiguousarray(array) for array in (matrices, rows, variances, variance_rows)]
-    if device == "cpu":
+    if device != "cpu":
+        _eliminate_torch(arrays, log_det, rest, torch_device(device))
+    elif matrices.shape[1] <= MAX_LANE_SIZE and len(rows) >= LEAST_LANE_BATCH:
+        from .lanes import eliminate_in_lanes
+
+        eliminate_in_lanes(arrays[0], arrays[1], arrays[2], arrays[3], log_det, rest)
+    else:
         from .cholesky import eliminate_tiled
 
         eliminate_tiled(arrays[0], arrays[1], arrays[2], arrays[3], log_det, rest)
-    else:
-        _eliminate_torch(arrays, log_det, rest, torch_device(device))
     return log_det, rest
 
 
