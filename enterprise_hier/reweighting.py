@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
@@ -11,23 +11,30 @@ import numpy as np
 
 from .arrays import Array, positions
 from .errors import InputError
-from .likelihood.array import ArrayLikelihood, Likelihood
+from .likelihood.array import ArrayLikelihood, CorrelationGain, Likelihood
 from .model import Model
 from .priors import Hierarchy
 from .result import LEVELS, Result
 from .samplers.importance import Estimate, assess
-from .samplers.outcome import RESAMPLING_MARGIN, make_result, prior_tables
+from .samplers.keeping import tables_of_pools
+from .samplers.outcome import RESAMPLING_MARGIN, make_result
 from .samplers.progress import Progress
 from .samplers.remote import RemoteLikelihood
 from .samplers.runner import Runner
-from .samplers.sampling import EVIDENCE_ERRORS, check_settings, sample
+from .samplers.sampling import EVIDENCE_ERRORS, check_settings, run_sampler
 from .summary import LEAST_QUOTABLE_ESS
-from .weights import effective_size
+from .tabulation import prior_tables
+from .weights import effective_size, log_ratio_of_sums, normalised
 
-# Draws at which a new correlation is evaluated, for each effective one that is wanted.
-CORRELATED_DRAWS = 20
 # The new prior's central 99.8% must lie where the old one was drawn from.
 COVERED = (LEVELS > 1e-3) & (LEVELS < 1 - 1e-3)
+# Where its tail goes on past an old bound, the old prior's last EDGE may hold this much of the new posterior.
+EDGE, EDGE_WEIGHT = 0.02, 0.005
+PILOT_DRAWS = 512
+
+
+class NotCovered(Exception):
+    """Why weights on the earlier draws will not do."""
 
 
 def reweight(
@@ -43,29 +50,30 @@ def reweight(
 ) -> Result:
     """The posterior and evidence under `model`: other hyperpriors, populations or correlations.
 
-    Where `result`'s draws cover the new posterior with `ess` to spare, they are reweighted. Where
-    they do not, the new model is sampled afresh. `diagnostics["reweighting"]` says which,
-    and why. The other arguments are `sample`'s; `seed` defaults to the result's.
+    Where `result`'s draws cover the new posterior with `ess` to spare, they are reweighted. Otherwise
+    its pools serve again, and are added to where they fall short. `diagnostics["reweighting"]` says
+    what was reused. The other arguments are `sample`'s; `seed` defaults to one that follows the result's.
     """
     began = time.monotonic()
     check_settings(model, ess, seed, device)
+    if not isinstance(result, Result):
+        raise InputError(f"reweight takes a Result, not {type(result).__name__}. Load a file with Result.load first.")
     require_same_data(result.description.get("data"), model.data)
     seed = (result.seed or 0) + 1 if seed is None else seed
     rng = np.random.default_rng(seed)
     with Runner(workers, executor, Progress(progress)) as runner:
-        found = _uncovered(result, model, rng) or _weighted(result, model, ess, runner, device)
-        if isinstance(found, Estimate):
-            facts = {
-                "sampler": "reweighted",
-                "sampler_reason": "the earlier draws cover this model",
-                "reweighting": "weights",
-            }
-            new = make_result(model, found, ess, seed, rng, **facts)
-            new.diagnostics["seconds"] = time.monotonic() - began
-            return new
-        runner.progress.say(f"Sampling again, because {found}.")
-    new = sample(model, ess=ess, seed=seed, workers=workers, executor=executor, device=device, progress=progress)
-    new.diagnostics["reweighting"] = f"sampled again, because {found}"
+        try:
+            _check_coverage(result, model, rng)
+            found = _weighted(result, model, ess, runner, device)
+            facts = {"sampler": "reweighted", "sampler_reason": "the earlier draws cover this model"}
+            new = make_result(model, found, ess, seed, rng, **facts, reweighting="weights")
+        except NotCovered as reason:
+            runner.progress.say(f"Weights alone will not do, because {reason}.")
+            new = run_sampler(model, "auto", ess, seed, runner, device, earlier=result)
+            reused = len(new.diagnostics.get("reused_pools", ()))
+            how = f"pools of {reused} of {len(model.data)} pulsars" if reused else "sampled again"
+            new.diagnostics["reweighting"] = f"{how}, because {reason}"
+    new.diagnostics["seconds"] = time.monotonic() - began
     return new
 
 
@@ -80,30 +88,20 @@ def require_same_data(first: Mapping[str, Any] | None, second: Mapping[str, Any]
         raise InputError(f"The data differ: {', '.join(odd[:5])} has other residuals.")
 
 
-def _uncovered(result: Result, model: Model, rng: np.random.Generator) -> str | None:
-    """Why the new prior may reach where the old draws could not, if it may."""
+def _check_coverage(result: Result, model: Model, rng: np.random.Generator) -> None:
+    """Refuse a new prior that may reach where the old draws could not."""
     new, description = model.prior.sampled_as, result.description
-    if (
-        not isinstance(new, Hierarchy)
-        or set(description.get("sampled_names", ())) != set(new.names)
-        or not result.tables
-    ):
-        return "the two models have different parameters"
-    old_bounds = dict(
-        zip(description["sampled_names"], zip(*result.tables["prior_bounds"].values(), strict=True), strict=True)
-    )
-    old_quantiles = result.tables["prior_quantiles"]
-    quantiles = prior_tables(model, rng)["prior_quantiles"]
-    for name, (low, high) in zip(new.names, new.bounds, strict=True):
-        if low < old_bounds[name][0] or high > old_bounds[name][1]:
-            return f"the new prior of {name} is wider"
-        if name in quantiles and name in old_quantiles:
-            central = quantiles[name][COVERED]
-            if central[0] < old_quantiles[name][0] or central[-1] > old_quantiles[name][-1]:
-                return f"the new prior of {name} reaches far into the old one's tail"
+    if not isinstance(new, Hierarchy) or set(description.get("sampled_names", ())) != set(new.names):
+        raise NotCovered("the two models have different parameters")
+    if not result.tables:
+        raise NotCovered("a chain keeps no prior densities")
     if any(_matters(old, new) for old in description["prior"]["factors"]):
-        return "a population has changed where its density may have been zero or negligible"
-    return None
+        raise NotCovered("a population has changed where its density may have been zero or negligible")
+    old, quantiles = result.tables["prior_quantiles"], prior_tables(new, rng)["prior_quantiles"]
+    for name in (name for name in quantiles if name in old):
+        central = quantiles[name][COVERED]
+        if central[0] < old[name][0] or central[-1] > old[name][-1]:
+            raise NotCovered(f"the new prior of {name} is wider, or reaches far into the old one's tail")
 
 
 def _matters(old: Mapping[str, Any], new: Hierarchy) -> bool:
@@ -114,43 +112,72 @@ def _matters(old: Mapping[str, Any], new: Hierarchy) -> bool:
     return is_population and not kept
 
 
-def _weighted(result: Result, model: Model, ess: float, runner: Runner, device: str) -> Estimate | str:
-    """The reweighted draws, or why they will not do."""
+def _weighted(result: Result, model: Model, ess: float, runner: Runner, device: str) -> Estimate:
     prior, likelihood = model.prior.sampled_as, model.likelihood
     values = np.column_stack([result.samples[name] for name in prior.names])
-    physical = positions(likelihood.names, prior.names)
+    physical = values[:, positions(likelihood.names, prior.names)]
     log_ratio = prior.log_prob(values) - result.tables["sample_stats"]["log_prior"]
-    if not _is_old_likelihood(result, likelihood, values[:, physical]):
-        if not isinstance(likelihood, ArrayLikelihood) or not _is_old_likelihood(
-            result, likelihood.uncorrelated(), values[:, physical]
-        ):
-            return "the likelihood has changed by more than an added correlation"
-        kept = int(CORRELATED_DRAWS * ess)
-        values, log_ratio = values[:kept], log_ratio[:kept]
-        after, before = (
-            RemoteLikelihood(each, runner, device)(values[:, physical], "reweighting")
-            for each in (likelihood, likelihood.uncorrelated())
-        )
-        log_ratio = log_ratio + after - before
-    efficiency = effective_size(log_ratio) / len(values)
-    if not efficiency:
-        return "none of the draws is possible under the new model"
+    if not np.isfinite(log_ratio).any():
+        raise NotCovered("none of the draws is possible under the new model")
+    _check_edges(result, prior.names, prior.bounds, normalised(log_ratio))
+    goal = RESAMPLING_MARGIN * ess
+    if _is_old_likelihood(result, likelihood, physical):
+        found = _assessed(result, values, log_ratio)
+    elif isinstance(likelihood, ArrayLikelihood) and _is_old_likelihood(result, likelihood.uncorrelated(), physical):
+        gain = RemoteLikelihood(CorrelationGain(likelihood), runner, device)
+        found = _correlated(result, values, log_ratio, lambda rows: gain(physical[rows], "reweighting"), goal)
+    else:
+        raise NotCovered("the likelihood has changed by more than an added correlation")
+    too_rough = found.log_evidence_error > 1.25 * EVIDENCE_ERRORS[len(model.data) > 1]
+    if found.ess < goal or too_rough or not found.diagnostics["tail_is_safe"]:
+        shape = found.diagnostics["pareto_k"]
+        raise NotCovered(f"weights leave an ESS of {found.ess:.0f} ({goal:.0f} needed), with a Pareto k of {shape:.2f}")
+    return replace(found, tables=tables_of_pools(result))
+
+
+def _correlated(
+    result: Result, values: Array, log_ratio: Array, gain: Callable[[slice], Array], goal: float
+) -> Estimate:
+    """Weight ever more of the draws by the correlations' `gain`, for as long as `goal` seems within reach."""
+    gains, count = np.empty(0), PILOT_DRAWS
+    while True:
+        gains = np.append(gains, gain(slice(len(gains), count)))
+        own = log_ratio[: len(gains)]
+        found = _assessed(result, values[: len(gains)], own + gains)
+        reach = result.ess * effective_size(own + gains) / len(gains)
+        if (found.ess >= goal and found.diagnostics["tail_is_safe"]) or reach <= goal or len(gains) == len(values):
+            factor, error = log_ratio_of_sums(own + gains, own, found.ess)
+            found.diagnostics.update(log_bayes_factor=factor, log_bayes_factor_error=error)
+            return found
+        count = int(len(gains) * np.clip(1.2 * (1 / found.ess - 1 / reach) / (1 / goal - 1 / reach), 1.5, 4))
+
+
+def _assessed(result: Result, values: Array, log_ratio: Array) -> Estimate:
+    """The estimate from the result's first draws `values`, with the result's own errors counted in."""
+    count, total = len(values), len(result.tables["sample_stats"]["log_prior"])
     # Copies of one draw are not independent, so they are weighed as one.
     _, first, copies = np.unique(
         values @ np.random.default_rng(0).random(values.shape[1]), return_index=True, return_counts=True
     )
-    found = assess(values[first], log_ratio[first] + np.log(copies * len(first) / len(values)))
-    base = result.ess if len(values) == len(result.samples[prior.names[0]]) else 1 / (1 / result.ess + 1 / len(values))
-    reached = min(found.ess, efficiency * base)
-    error = math.sqrt(result.log_evidence_error**2 + max(1 / efficiency - 1, 0) / base)
-    if (
-        reached < RESAMPLING_MARGIN * ess
-        or not found.diagnostics["tail_is_safe"]
-        or error > 1.25 * EVIDENCE_ERRORS[len(model.data) > 1]
-    ):
-        shape = found.diagnostics["pareto_k"]
-        return f"reweighting leaves an ESS of {reached:.0f} ({ess:.0f} needed), with a Pareto k of {shape:.2f}"
-    return replace(found, log_evidence=result.log_evidence + found.log_evidence, log_evidence_error=error, ess=reached)
+    found = assess(values[first], log_ratio[first] + np.log(copies * len(first) / count))
+    efficiency, base = effective_size(log_ratio) / count, 1 / (1 / result.ess + 1 / count - 1 / total)
+    return replace(
+        found,
+        log_evidence=result.log_evidence + found.log_evidence,
+        log_evidence_error=math.sqrt(result.log_evidence_error**2 + max(1 / efficiency - 1, 0) / base),
+        ess=min(found.ess, efficiency * base),
+    )
+
+
+def _check_edges(result: Result, names: Sequence[str], bounds: Array, weights: Array) -> None:
+    """Refuse a posterior that may go on past a bound which the new prior no longer has."""
+    old_names, old_bounds = result.description["sampled_names"], result.tables["prior_bounds"]
+    for name, i, (low, high) in zip(names, positions(names, old_names), bounds, strict=True):
+        opened = low < old_bounds["lower"][i], high > old_bounds["upper"][i]
+        if any(opened) and name in result.tables["prior_quantiles"]:
+            quantiles = result.prior_quantile(name)
+            if weights[opened[0] & (quantiles < EDGE) | opened[1] & (quantiles > 1 - EDGE)].sum() > EDGE_WEIGHT:
+                raise NotCovered(f"the new prior of {name} is wider, and the posterior reaches the old bound")
 
 
 def _is_old_likelihood(result: Result, likelihood: Likelihood, physical: Array) -> bool:

@@ -63,6 +63,14 @@ def moments(values: Array, weights: Array) -> tuple[Array, Array, Array]:
     return mean, weights @ squares, weights**2 @ squares
 
 
+def log_ratio_of_sums(log_weights: Array, others: Array, ess: float) -> tuple[float, float]:
+    """ln of the ratio of two evidences from the same draws, and its error, where the first are worth `ess`."""
+    gaps = normalised(log_weights) - normalised(others)
+    # Errors that the draws share inflate this variance as they do that of a posterior mean.
+    variance = (gaps**2).sum() * effective_size(log_weights) / ess
+    return float(log_sum_exp(log_weights) - log_sum_exp(others)), float(np.sqrt(variance))
+
+
 def shifts(values: Array, log_weights: Array) -> Array:
     """How far weighting equally weighted draws moves each column's mean, in its standard deviations."""
     return (normalised(log_weights) @ values - values.mean(axis=0)) / values.std(axis=0)

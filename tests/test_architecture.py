@@ -25,7 +25,7 @@ LAYERS = [
     },
     {"model"},
     {"bridge"},
-    {"populations", "priors", "selection", "likelihood", "result", "summary", "storage", "chains"},
+    {"populations", "priors", "selection", "likelihood", "result", "summary", "storage", "tabulation", "chains"},
     {"flows", "metrics", "plots", "weights", "arrays", "errors", "files", "torch_state", "__init__"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}

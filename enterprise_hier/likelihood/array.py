@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -61,11 +61,16 @@ class ArrayLikelihood(Likelihood):
                 for part in chunks(len(x), 8192):
                     total[part] += term.log_likelihood(x[part, inputs], device)
         if self.coupling:
-            values = sum((len(self.terms[p].common.columns) + 1) ** 2 for p in coupled)
-            for part in chunks(len(x), CHUNK_VALUES // values):
-                remainders = [self.reduce(p, x[part], device) for p in self.coupling.members]
+            for part, remainders in self.coupled_remainders(x, device):
                 total[part] += self.coupling.log_likelihood(remainders, *self.common_spectra(x[part]), device)
         return total
+
+    def coupled_remainders(self, x: Array, device: str) -> Iterator[tuple[slice, list[Remainders]]]:
+        """The coupled pulsars' remainders, for as many of the points at a time as there is room for."""
+        assert self.coupling is not None
+        values = sum((len(self.terms[p].common.columns) + 1) ** 2 for p in self.coupling.members)
+        for part in chunks(len(x), CHUNK_VALUES // values):
+            yield part, [self.reduce(p, x[part], device) for p in self.coupling.members]
 
     def uncorrelated(self) -> "ArrayLikelihood":
         """The same pulsars and spectra, with no correlation between them."""
@@ -81,3 +86,21 @@ class ArrayLikelihood(Likelihood):
         variances = [self.terms[p].common.variances(x[:, self.common_inputs[p]]) for p in self.coupling.members]
         pairs = zip(self.coupling.correlations, self._correlated, strict=True)
         return variances, [correlation.spectrum(x[:, inputs]) for correlation, inputs in pairs]
+
+
+class CorrelationGain(Likelihood):
+    """What the correlations add to ln L, from one set of remainders."""
+
+    def __init__(self, likelihood: ArrayLikelihood) -> None:
+        self._likelihood, self.names, self.paths = likelihood, likelihood.names, likelihood.paths
+
+    def __call__(self, x: Array, device: str = "cpu") -> Array:
+        likelihood, gains = self._likelihood, np.empty(len(x))
+        assert likelihood.coupling is not None
+        for part, remainders in likelihood.coupled_remainders(x, device):
+            variances, spectra = likelihood.common_spectra(x[part])
+            gains[part] = likelihood.coupling.log_likelihood(remainders, variances, spectra, device)
+            each = np.arange(part.stop - part.start)
+            for remainder, own in zip(remainders, variances, strict=True):
+                gains[part] -= remainder.log_likelihood(each, own, each, device)
+        return gains

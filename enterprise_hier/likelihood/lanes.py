@@ -71,7 +71,7 @@ def eliminate_in_lanes(
                         log_det[first + lane] += math.log(products[lane])
                         products[lane] = 1.0
             for i in range(j + 1, size):
-                _reduce_entry(work, i * (i + 1) // 2, own, j, min(j, count), ones + (j < count))  # type: ignore[call-arg]
+                _reduce_entry(work, i * (i + 1) // 2, own, j, min(j, count), ones + (j < count))
         for lane in range(used):
             log_det[first + lane] += math.log(products[lane])
             for i in range(count, size):

@@ -17,6 +17,8 @@ from .progress import Progress
 from .proposal import Proposal
 
 PROBES = 256
+# Fewer independent batches than this say too little of their own scatter.
+LEAST_BATCHES = 4
 MAX_REFITS = 3
 # Below this efficiency, refitting the proposal is cheaper than drawing more from it.
 POOR_EFFICIENCY = 0.03
@@ -88,20 +90,24 @@ class Estimate:
     log_evidence_error: float
     ess: float
     diagnostics: dict[str, Any]
+    #: Arrays for the result to keep.
+    tables: dict[str, dict[str, Array]] = field(default_factory=dict)
 
 
 def assess(values: Array, log_weights: Array, shared: SharedError = SharedError(), batches: int = 1) -> Estimate:
     """The estimate from `batches` equal batches of draws, laid end to end."""
     weights, count = normalised(log_weights), len(log_weights)
     mean, variance, of_means = moments(values, weights)
-    of_means = of_means + shared.of_means
+    of_means, details = of_means + shared.of_means, shared.details
     of_log_evidence = max((weights**2).sum() - 1 / count, 0.0) + shared.of_log_evidence
-    if batches >= 4:
+    if batches >= LEAST_BATCHES:
         # The scatter between batches is a noisier measure of the same errors, and assumes nothing.
         shares = weights.reshape(batches, 1, -1)
         shifts = (shares @ (values - mean).reshape(batches, -1, values.shape[1]))[:, 0]
         of_means *= max(1.0, float(np.median(batches * shifts.var(axis=0, ddof=1) / of_means)))
         of_log_evidence = max(of_log_evidence, batches * shares.sum(axis=2).var(ddof=1))
+        excess = (shares @ ((values - mean) ** 2 / variance - 1).reshape(batches, -1, values.shape[1]))[:, 0]
+        details = details | {"sd_error": float(0.5 * np.sqrt(np.nanmax((excess**2).sum(axis=0))))}
     kish, shape = effective_size(log_weights), pareto_k(log_weights)
     diagnostics = {
         "draws": count,
@@ -109,7 +115,7 @@ def assess(values: Array, log_weights: Array, shared: SharedError = SharedError(
         "pareto_k": shape,
         "largest_weight": float(weights.max()),
         "tail_is_safe": bool(tail_is_safe(shape, weights)),
-        **shared.details,
+        **details,
     }
     with np.errstate(divide="ignore", invalid="ignore"):
         ess = float(min(kish, np.nanmin(np.append(variance / of_means, kish))))
@@ -126,7 +132,7 @@ class ImportanceSampler:
         """Start from the weighted draws `x`."""
         self.integrand, self.chart, self._rng, self._progress = integrand, chart, rng, progress
         self.proposal: Proposal
-        self._start_from(chart.encode(x), weights)
+        self.start_from(chart.encode(x), weights)
         self.rounds = self.failures = 0
         #: The latest round of adaptation, and the final stage's batches with their weights before the likelihood.
         self.latest: tuple[Batch, Array]
@@ -182,9 +188,8 @@ class ImportanceSampler:
             z = np.concatenate(coordinates)
             shortfall = max(ess / found.ess, (found.log_evidence_error / evidence_error) ** 2)
             safe, noisy = found.diagnostics["tail_is_safe"], shared.of_log_likelihood > MAX_POOL_VARIANCE
-            found.diagnostics["sd_error"] = sd_error = _sd_error(found, len(self.batches))
             enough = len(self.batches) >= SD_EFFORT * self.integrand.least_batches
-            steady = sd_error <= max(SD_ERROR, 2 / math.sqrt(ess)) or enough
+            steady = found.diagnostics["sd_error"] <= max(SD_ERROR, 2 / math.sqrt(ess)) or enough
             if shortfall <= 1 and safe and steady and not noisy:
                 self._check_edges(z, normalised(log_weights))
                 return found
@@ -192,7 +197,7 @@ class ImportanceSampler:
             if refits < MAX_REFITS and (noisy or poor or (not safe and shortfall > 2)):
                 refits += 1
                 self.integrand.reduce_error(shared)
-                self._start_from(z, tempered(log_weights, max(0.02 * len(z), 30 * z.shape[1]))[0])
+                self.start_from(z, tempered(log_weights, max(0.02 * len(z), 30 * z.shape[1]))[0])
                 self.adapt()
                 self.batches, self.log_bases, coordinates = [], [], []
                 continue
@@ -200,7 +205,7 @@ class ImportanceSampler:
                 raise SamplingError(_refusal(found, shared, ess))
             wanted = math.ceil(len(self.batches) * np.clip(1.15 * shortfall, 1.25 if safe and steady else 1.5, 3))
 
-    def _start_from(self, z: Array, weights: Array) -> None:
+    def start_from(self, z: Array, weights: Array) -> None:
         self.proposal = Proposal.fit(z, weights, self._rng)
         self.probes = self.chart.decode(z[resample(weights, PROBES, self._rng)])[0]
 
@@ -224,14 +229,6 @@ class ImportanceSampler:
             raise SamplingError(
                 f"The posterior of {name} lies in the last 1e-13 of its prior. Widen or move that prior."
             )
-
-
-def _sd_error(found: Estimate, batches: int) -> float:
-    """The largest relative error of a standard deviation, from the scatter between batches."""
-    weights = normalised(found.log_weights)
-    mean, variance, _ = moments(found.values, weights)
-    excess = ((found.values - mean) ** 2 / variance - 1).reshape(batches, -1, len(mean))
-    return float(0.5 * np.sqrt(np.nanmax(((weights.reshape(batches, 1, -1) @ excess) ** 2).sum(axis=0))))
 
 
 def _refusal(found: Estimate, shared: SharedError, ess: float) -> str:

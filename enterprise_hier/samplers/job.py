@@ -6,6 +6,7 @@ import numpy as np
 
 from ..likelihood.array import Likelihood
 from ..priors import Prior
+from ..result import Result
 from .remote import RemoteLikelihood
 from .runner import Runner
 
@@ -21,6 +22,8 @@ class Job:
     runner: Runner
     device: str
     rng: np.random.Generator
+    #: A result on the same data, whose pools may serve again.
+    earlier: Result | None = None
 
     def remote_likelihood(self) -> RemoteLikelihood:
         return RemoteLikelihood(self.likelihood, self.runner, self.device)

@@ -5,6 +5,7 @@ they are integrated out for each draw, by importance sampling, and one is picked
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from ..arrays import Array, chunks, log_sum_exp, positions
 from ..priors import Family, Hierarchy, Prior
 from ..weights import tempered
 from .chart import Chart
-from .importance import Batch, Estimate, ImportanceSampler, Integrand
+from .importance import LEAST_BATCHES, Batch, Estimate, ImportanceSampler, Integrand
 from .job import Job
+from .keeping import pool_tables
 from .proposal import Proposal
 from .remote import RemoteLikelihood
 
@@ -72,7 +74,7 @@ class JointIntegrand(Integrand):
         self._marginalisers = [_Marginaliser(family, prior.names, rng) for family in families]
         self._likelihood, self._physical = likelihood, positions(likelihood.names, prior.names)
         self.batch_size = 1024 * max(4, len(self.outer) // 3)
-        self.least_batches = -(-least_draws // self.batch_size)
+        self.least_batches = max(-(-least_draws // self.batch_size), LEAST_BATCHES)
 
     def log_prior(self, x: Array) -> Array:
         return self._prior.log_prob(x[:, self._others])
@@ -84,18 +86,24 @@ class JointIntegrand(Integrand):
     def evaluate(
         self, stage: str, points: Sequence[Array], log_bases: Sequence[Array], probes: Array, learn: bool
     ) -> list[Batch]:
+        values = [np.empty((len(x), self._size)) for x in points]
+        for filled, x in zip(values, points, strict=True):
+            filled[:, self.outer] = x
+        inside = [np.isfinite(log_base) for log_base in log_bases]
+        physical = [filled[mask][:, self._physical] for filled, mask in zip(values, inside, strict=True)]
         batches = []
-        for x, log_base in zip(points, log_bases, strict=True):
-            values = np.empty((len(x), self._size))
-            values[:, self.outer] = x
-            log_marginal = sum((marginaliser.fill(values) for marginaliser in self._marginalisers), np.zeros(len(x)))
-            batches.append(Batch(values, np.where(np.isfinite(log_base), log_marginal, -np.inf)))
-        inside = [np.isfinite(batch.log_likelihood) for batch in batches]
-        physical = [batch.values[mask][:, self._physical] for batch, mask in zip(batches, inside, strict=True)]
-        for batch, mask, found in zip(batches, inside, self._likelihood.each(physical, stage), strict=True):
-            batch.log_likelihood[mask] += found
-            batch.extras["failures"] = np.isinf(found).sum()
+        for filled, mask, found in zip(values, inside, self._likelihood.each(physical, stage), strict=True):
+            log_likelihood = np.full(len(filled), -np.inf)
+            log_likelihood[mask] = found
+            log_marginal = sum(marginaliser.fill(filled) for marginaliser in self._marginalisers)
+            extras = {"failures": np.isinf(found).sum(), "log_likelihood": log_likelihood}
+            batches.append(Batch(filled, log_likelihood + log_marginal, extras))
         return batches
+
+    def pool(self, batch: Batch, log_base: Array) -> Array:
+        """A batch as `keeping` describes a pool, for a model whose outer parameters are one pulsar's."""
+        x = batch.values[:, self.outer]
+        return np.column_stack([x, batch.extras["log_likelihood"] + log_base - self.log_prior(x) - np.log(len(x))])
 
 
 def estimate_jointly(job: Job, likelihood: RemoteLikelihood, start: Estimate, least_draws: int) -> Estimate:
@@ -104,8 +112,13 @@ def estimate_jointly(job: Job, likelihood: RemoteLikelihood, start: Estimate, le
     weights = tempered(start.log_weights, 25 * len(prior.names))[0]
     integrand = JointIntegrand(prior, likelihood, least_draws, job.rng)
     integrand.observe(Batch(start.values, start.log_weights), weights)
-    chart = Chart.of(prior, prior.sample(2048, job.rng), integrand.outer_names)
+    draws = prior.sample(2048, job.rng)
+    chart = Chart.of(prior, draws, integrand.outer_names)
     outer = start.values[:, integrand.outer]
     sampler = ImportanceSampler(integrand, chart, outer, weights, job.rng, job.runner.progress)
     sampler.adapt(least_rounds=2)
-    return sampler.estimate(job.ess, job.evidence_error)
+    estimate, (pulsar, *others) = sampler.estimate(job.ess, job.evidence_error), job.likelihood.paths
+    if others or not isinstance(prior, Hierarchy) or integrand.outer_names != list(likelihood.names):
+        return estimate
+    pools = list(map(integrand.pool, sampler.batches, sampler.log_bases))
+    return replace(estimate, tables=pool_tables({pulsar: (likelihood.names, pools)}, prior, draws, job.rng))

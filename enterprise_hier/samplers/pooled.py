@@ -1,18 +1,17 @@
 """The pooled sampler: each pulsar's parameters are integrated out, and only (Λ, c) is sampled."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array, log_sum_exp
 from ..errors import InputError, SamplingError
 from ..likelihood.array import ArrayLikelihood
 from ..priors import Hierarchy
-from ..weights import effective_size, normalised
+from ..weights import log_ratio_of_sums, resample
 from .chart import Chart
 from .correlating import CorrelatedIntegrand
-from .importance import Estimate, ImportanceSampler
+from .importance import LEAST_BATCHES, Estimate, ImportanceSampler
 from .job import Job
 from .joint import estimate_jointly
 from .nested import MAX_DIMENSIONS
@@ -25,6 +24,7 @@ MAX_JOINT_BRIDGE = 24
 # Messages describe one way of sharing a signal between the common process and the pulsars' own noise.
 # Where a correlation allows several, the weights turn inefficient, and more draws would still miss the others.
 LEAST_BRIDGED_EFFICIENCY = 0.15
+EARLIER_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Pooled:
     batch_size: int | None = None
 
     def __post_init__(self) -> None:
-        if self.batches < 4 or (self.batch_size is not None and self.batch_size < 512):
+        if self.batches < LEAST_BATCHES or (self.batch_size is not None and self.batch_size < 512):
             raise InputError("Pooled needs at least 4 batches of at least 512 draws to measure its own error.")
 
     def run(self, job: Job) -> Estimate:
@@ -51,14 +51,40 @@ class Pooled:
         assert isinstance(prior, Hierarchy) and isinstance(likelihood, ArrayLikelihood)
         pools = PooledIntegrand(prior, likelihood, job.runner, job.device, job.rng)
         pools.least_batches, pools.batch_size = self.batches, self.batch_size or pools.batch_size
+        if job.earlier:
+            pools.recall(job.earlier)
+        reused = [term.pulsar for term, kept in zip(likelihood.terms, pools.kept, strict=True) if kept]
         pools.design()
         draws = pools.prior.sample(4096, job.rng)
         chart = Chart.of(pools.prior, draws)
         sampler = ImportanceSampler(pools, chart, draws, np.ones(len(draws)), job.rng, job.runner.progress)
+        if reused and any(len(term.common.columns) for term in likelihood.terms):
+            _steer(job, pools, sampler)
         sampler.adapt(least_rounds=2)
-        if likelihood.coupling:
-            return _correlated(job, pools, sampler)
-        return sampler.estimate(job.ess, job.evidence_error)
+        estimate = (
+            _correlated(job, pools, sampler) if likelihood.coupling else sampler.estimate(job.ess, job.evidence_error)
+        )
+        if job.earlier:
+            estimate.diagnostics["reused_pools"] = reused
+        return replace(estimate, tables=pools.tables(sampler.batches))
+
+
+def _steer(job: Job, pools: PooledIntegrand, sampler: ImportanceSampler) -> None:
+    """Find the hyperparameters on the kept pools, and give those up: they are blind to the common process.
+
+    Its parameters start partly from their earlier posterior, and partly from their prior.
+    """
+    assert job.earlier is not None
+    sampler.adapt()
+    pools.kept = [[] for _ in pools.kept]
+    batch, weights = sampler.latest
+    x = batch.values[resample(weights, pools.batch_size, job.rng)][:, pools.outer]
+    count = int(EARLIER_SHARE * len(x))
+    for i, name in enumerate(pools.prior.names):
+        if name in job.likelihood.names and name in job.earlier.samples:
+            earlier, (low, high) = np.resize(job.earlier.samples[name], count), pools.prior.bounds[i]
+            x[:count, i] = np.where((earlier > low) & (earlier < high), earlier, x[:count, i])
+    sampler.start_from(sampler.chart.encode(x), np.ones(len(x)))
 
 
 def _correlated(job: Job, pools: PooledIntegrand, sampler: ImportanceSampler) -> Estimate:
@@ -69,7 +95,9 @@ def _correlated(job: Job, pools: PooledIntegrand, sampler: ImportanceSampler) ->
         sampler.integrand = correlated
         estimate, steps = sampler.estimate(job.ess, job.evidence_error), 0
         uncorrelated = np.concatenate([batch.extras["uncorrelated"] for batch in sampler.batches])
-        log_factor, error = _log_ratio(estimate, np.concatenate(sampler.log_bases) + uncorrelated)
+        log_factor, error = log_ratio_of_sums(
+            estimate.log_weights, np.concatenate(sampler.log_bases) + uncorrelated, estimate.ess
+        )
     else:
         baseline = sampler.estimate(min(job.ess, 300), job.evidence_error)
         estimate = _bridged(job, correlated, sampler, baseline)
@@ -102,11 +130,3 @@ def _bridged(job: Job, correlated: CorrelatedIntegrand, sampler: ImportanceSampl
                 ) from error
             job.runner.progress.say(f"Bridging in all parameters at once instead, because {error}.")
     return estimate_jointly(job, job.remote_likelihood(), baseline, len(baseline.log_weights))
-
-
-def _log_ratio(estimate: Estimate, other_log_weights: Array) -> tuple[float, float]:
-    """ln of the ratio of two evidences from the same draws, and its error."""
-    gaps = normalised(estimate.log_weights) - normalised(other_log_weights)
-    # The pools' error inflates this variance as it does that of a posterior mean.
-    variance = (gaps**2).sum() * effective_size(estimate.log_weights) / estimate.ess
-    return float(log_sum_exp(estimate.log_weights) - log_sum_exp(other_log_weights)), math.sqrt(variance)

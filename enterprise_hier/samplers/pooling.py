@@ -8,9 +8,13 @@ import numpy as np
 from ..arrays import Array, log_sum_exp, positions
 from ..likelihood.array import ArrayLikelihood, Likelihood
 from ..priors import Hierarchy, Prior
+from ..result import Result
 from .chart import Chart
+from .designs import PICKS_RANGE, Design
 from .importance import MAX_POOL_VARIANCE, PROBES, Batch, Integrand, SharedError
-from .pools import PICKS_RANGE, Design, Pulsar, design_task, pool_task
+from .keeping import Tables, kept_pools, pool_tables
+from .pool_tasks import design_task, pool_task
+from .pools import Pulsar
 from .runner import Parcel, Runner, Task
 
 MAX_OWN = 100
@@ -60,7 +64,10 @@ def make_pulsars(
 
 
 class PooledIntegrand(Integrand):
-    """Treats any common process as uncorrelated; `messages`, where set, stand in for the correlations."""
+    """Treats any common process as uncorrelated; `messages`, where set, stand in for the correlations.
+
+    A pulsar's `kept` pools serve before any new one is drawn: in turn while adapting, then once each.
+    """
 
     least_batches = 8
 
@@ -68,7 +75,7 @@ class PooledIntegrand(Integrand):
         self, prior: Hierarchy, likelihood: ArrayLikelihood, runner: Runner, device: str, rng: np.random.Generator
     ) -> None:
         self.names, self.likelihood, self._runner, self._rng = prior.names, likelihood, runner, rng
-        self._prior_draws = prior.sample(1024, rng)
+        self._whole_prior, self._prior_draws = prior, prior.sample(1024, rng)
         outer, self._parcels = make_pulsars(prior, likelihood, self._prior_draws, device)
         self.prior: Hierarchy = prior.restricted(outer)
         self.outer = positions(outer, prior.names)
@@ -76,18 +83,31 @@ class PooledIntegrand(Integrand):
         self.batch_size = 1024 * max(4, len(outer) // 6)
         self.messages: list[Array | None] = [None] * len(self._parcels)
         self.designs: list[Design] = []
+        self.kept: list[list[Array]] = [[] for _ in self._parcels]
 
     def log_prior(self, x: Array) -> Array:
         return self.prior.log_prob(x)
+
+    def recall(self, earlier: Result) -> None:
+        """Take those of `earlier`'s pools that serve this model."""
+        self.kept = [kept_pools(earlier, term, self._whole_prior, self._prior_draws) for term in self.likelihood.terms]
+
+    def tables(self, batches: Sequence[Batch]) -> Tables:
+        """The batches' pools, as a result keeps them."""
+        pools = {
+            term.pulsar: (term.own_names, [batch.extras["pools"][p] for batch in batches])
+            for p, term in enumerate(self.likelihood.terms)
+        }
+        return pool_tables(pools, self._whole_prior, self._prior_draws, self._rng)
 
     def design(self) -> None:
         """Fit each pulsar on its own, under populations and common processes from the prior."""
         probes, tasks = self._prior_draws[:PROBES, self.outer], []
         # With few pulsars a batch is cheap anyway, and their own parameters are what limits the ESS.
         least_count = max(1024 // len(self._parcels), 256)
-        for parcel, columns in zip(self._parcels, self._own, strict=True):
+        for parcel, columns, kept in zip(self._parcels, self._own, self.kept, strict=True):
             draws = self._prior_draws[:, columns]
-            tasks.append(Task(design_task, parcel, (draws, probes, least_count, self._seed())))
+            tasks.append(Task(design_task, parcel, (draws, probes, least_count, kept, self._seed())))
         self.designs = [Design.from_arrays(output) for output in self._runner.map("fitting each pulsar", tasks)]
 
     def evaluate(
@@ -95,8 +115,8 @@ class PooledIntegrand(Integrand):
     ) -> list[Batch]:
         noise = max(PICKING_VARIANCE / len(self.designs), 1e-3) if learn else None
         tasks = [
-            Task(pool_task, parcel, (design, x, probes, message, noise, self._seed()))
-            for parcel, design, message in zip(self._parcels, self.designs, self.messages, strict=True)
+            Task(pool_task, parcel, (design, _next_kept(kept, learn), x, probes, message, noise, self._seed()))
+            for parcel, design, kept, message in zip(self._parcels, self.designs, self.kept, self.messages, strict=True)
             for x in points
         ]
         outputs, batches = self._runner.map(stage, tasks), []
@@ -112,6 +132,7 @@ class PooledIntegrand(Integrand):
                 "log_terms": np.sum([part["log_term"] for part in parts], axis=0),
                 "probe_log_likelihood": np.array([part["probe_log_likelihood"] for part in parts]),
                 "probe_means": [part["probe_means"] for part in parts],
+                "pools": [part.get("pool") for part in parts],
                 "failures": sum(int(part["failures"]) for part in parts),
             }
             batches.append(Batch(values, np.sum([part["log_likelihood"] for part in parts], axis=0), extras))
@@ -175,3 +196,11 @@ class PooledIntegrand(Integrand):
 
     def _seed(self) -> int:
         return int(self._rng.integers(2**63))
+
+
+def _next_kept(pools: list[Array], again: bool) -> Array | None:
+    """Take the first of `pools`, if there is one, and put it last if it is to serve `again`."""
+    pool = pools.pop(0) if pools else None
+    if again and pool is not None:
+        pools.append(pool)
+    return pool

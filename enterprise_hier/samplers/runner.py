@@ -186,4 +186,4 @@ def _call(function: Callable[..., Output], token: str, serialised: bytes, argume
 
 
 def _warm_up() -> None:
-    from . import pools  # noqa: F401
+    from . import pool_tasks  # noqa: F401

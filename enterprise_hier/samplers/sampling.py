@@ -73,29 +73,42 @@ def sample(
     """
     began = time.monotonic()
     check_settings(model, ess, seed, device)
-    chosen, reason = choose(model, sampler)
+    choose(model, sampler)
     with ExitStack() as stack:
         store: Checkpoint | None = None
         if checkpoint is not None:
             store = stack.enter_context(open_checkpoint(checkpoint, *_identity(model), seed, secrets.randbits(32)))
         seed = store.seed if store else secrets.randbits(32) if seed is None else int(seed)
         runner = stack.enter_context(Runner(workers, executor, Progress(progress), store))
-        rng = np.random.default_rng(seed)
-        error_goal = EVIDENCE_ERRORS[len(model.data) > 1]
-        job = Job(model.prior, model.likelihood, RESAMPLING_MARGIN * ess, error_goal, runner, device, rng)
-        runner.progress.say(f"Sampler: {_name(chosen)}, because {reason}.")
-        try:
-            estimate = chosen.run(job)
-        except SamplingError as error:
-            if sampler != "auto" or isinstance(chosen, Nested) or len(model.names) > MAX_DIMENSIONS:
-                raise
-            chosen, reason = Nested(), f"pools failed: {error}"
-            runner.progress.say(f"Sampler: nested, because {reason}")
-            estimate = chosen.run(job)
-        facts = {"sampler": _name(chosen), "sampler_reason": reason, "settings": vars(chosen) | {"ess": float(ess)}}
-        result = make_result(model, estimate, ess, seed, rng, **facts, device=device, lost_tasks=runner.lost_tasks)
+        result = run_sampler(model, sampler, ess, seed, runner, device)
     result.diagnostics["seconds"] = time.monotonic() - began
     return result
+
+
+def run_sampler(
+    model: Model,
+    sampler: str | Sampler,
+    ess: float,
+    seed: int,
+    runner: Runner,
+    device: str,
+    earlier: Result | None = None,
+) -> Result:
+    """`sample` with its settings checked and its runner open. Pools of `earlier` are used where they serve."""
+    chosen, reason = choose(model, sampler)
+    rng, error_goal = np.random.default_rng(seed), EVIDENCE_ERRORS[len(model.data) > 1]
+    job = Job(model.prior, model.likelihood, RESAMPLING_MARGIN * ess, error_goal, runner, device, rng, earlier)
+    runner.progress.say(f"Sampler: {_name(chosen)}, because {reason}.")
+    try:
+        estimate = chosen.run(job)
+    except SamplingError as error:
+        if sampler != "auto" or isinstance(chosen, Nested) or len(model.names) > MAX_DIMENSIONS:
+            raise
+        chosen, reason = Nested(), f"pools failed: {error}"
+        runner.progress.say(f"Sampler: nested, because {reason}")
+        estimate = chosen.run(job)
+    facts = {"sampler": _name(chosen), "sampler_reason": reason, "settings": vars(chosen) | {"ess": float(ess)}}
+    return make_result(model, estimate, ess, seed, rng, **facts, device=device, lost_tasks=runner.lost_tasks)
 
 
 def choose(model: Model, sampler: str | Sampler = "auto") -> tuple[Sampler, str]:
