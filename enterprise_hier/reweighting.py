@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, positions
+from .arrays import Array, Index, positions
 from .errors import InputError
 from .likelihood.array import ArrayLikelihood, CorrelationGain, Likelihood
+from .metrics import explained_variance
 from .model import Model
 from .priors import Hierarchy
 from .result import LEVELS, Result
@@ -30,7 +31,9 @@ from .weights import effective_size, log_ratio_of_sums, normalised
 COVERED = (LEVELS > 1e-3) & (LEVELS < 1 - 1e-3)
 # Where its tail goes on past an old bound, the old prior's last EDGE may hold this much of the new posterior.
 EDGE, EDGE_WEIGHT = 0.02, 0.005
-PILOT_DRAWS = 512
+PILOT_DRAWS = 1024
+# Allows for the weights' dependence on several parameters at once, which is not measured.
+INTERACTIONS = 2
 
 
 class NotCovered(Exception):
@@ -122,10 +125,10 @@ def _weighted(result: Result, model: Model, ess: float, runner: Runner, device: 
     _check_edges(result, prior.names, prior.bounds, normalised(log_ratio))
     goal = RESAMPLING_MARGIN * ess
     if _is_old_likelihood(result, likelihood, physical):
-        found = _assessed(result, values, log_ratio)
+        found = _assessed(result, values, log_ratio, 1.0)[0]
     elif isinstance(likelihood, ArrayLikelihood) and _is_old_likelihood(result, likelihood.uncorrelated(), physical):
         gain = RemoteLikelihood(CorrelationGain(likelihood), runner, device)
-        found = _correlated(result, values, log_ratio, lambda rows: gain(physical[rows], "reweighting"), goal)
+        found = _correlated(result, prior.names, values, log_ratio, lambda rows: gain(physical[rows], "reweighting"), goal)
     else:
         raise NotCovered("the likelihood has changed by more than an added correlation")
     too_rough = found.log_evidence_error > 1.25 * EVIDENCE_ERRORS[len(model.data) > 1]
@@ -136,37 +139,54 @@ def _weighted(result: Result, model: Model, ess: float, runner: Runner, device: 
 
 
 def _correlated(
-    result: Result, values: Array, log_ratio: Array, gain: Callable[[slice], Array], goal: float
+    result: Result, names: Sequence[str], values: Array, log_ratio: Array, gain: Callable[[slice], Array], goal: float
 ) -> Estimate:
     """Weight ever more of the draws by the correlations' `gain`, for as long as `goal` seems within reach."""
-    gains, count = np.empty(0), PILOT_DRAWS
+    gains, count = np.empty(0), int(PILOT_DRAWS * len(values) / effective_size(log_ratio))
+    owners = np.array([result.description["owners"].get(name) or "" for name in names])
     while True:
         gains = np.append(gains, gain(slice(len(gains), count)))
-        own = log_ratio[: len(gains)]
-        found = _assessed(result, values[: len(gains)], own + gains)
-        reach = result.ess * effective_size(own + gains) / len(gains)
-        if (found.ess >= goal and found.diagnostics["tail_is_safe"]) or reach <= goal or len(gains) == len(values):
+        x, own = values[: len(gains)], log_ratio[: len(gains)]
+        found, reach = _assessed(result, x, own + gains, _largest_share(normalised(own + gains), x, owners))
+        if (found.ess >= goal and found.diagnostics["tail_is_safe"]) or reach <= goal or len(x) == len(values):
             factor, error = log_ratio_of_sums(own + gains, own, found.ess)
             found.diagnostics.update(log_bayes_factor=factor, log_bayes_factor_error=error)
             return found
-        count = int(len(gains) * np.clip(1.2 * (1 / found.ess - 1 / reach) / (1 / goal - 1 / reach), 1.5, 4))
+        count = int(len(x) * np.clip(1.2 * (1 / found.ess - 1 / reach) / (1 / goal - 1 / reach), 1.5, 4))
 
 
-def _assessed(result: Result, values: Array, log_ratio: Array) -> Estimate:
-    """The estimate from the result's first draws `values`, with the result's own errors counted in."""
+def _largest_share(weights: Array, values: Array, owners: Array) -> float:
+    """The most of the weights' variance that one pulsar's parameters and the shared ones can account for."""
+    each = explained_variance(weights[:, None], values, _originals(values)[1])[0]
+    return min(INTERACTIONS * max(each[(owners == owner) | (owners == "")].sum() for owner in set(owners)), 1.0)
+
+
+def _assessed(result: Result, values: Array, log_ratio: Array, share: float) -> tuple[Estimate, float]:
+    """The estimate from the result's first draws `values`, and the ESS that all of its draws would give.
+
+    The result's own error lies mostly in single pulsars' pools. Weights inflate it only through the
+    `share` of their variance that goes with one pulsar.
+    """
     count, total = len(values), len(result.tables["sample_stats"]["log_prior"])
     # Copies of one draw are not independent, so they are weighed as one.
-    _, first, copies = np.unique(
-        values @ np.random.default_rng(0).random(values.shape[1]), return_index=True, return_counts=True
-    )
+    first, _, copies = _originals(values)
     found = assess(values[first], log_ratio[first] + np.log(copies * len(first) / count))
-    efficiency, base = effective_size(log_ratio) / count, 1 / (1 / result.ess + 1 / count - 1 / total)
-    return replace(
+    variance, left_out = max(count / effective_size(log_ratio) - 1, 0), 1 / count - 1 / total
+    reach = result.ess / (1 + share * variance)
+    added = max(variance * (share / result.ess + left_out), found.log_evidence_error**2 * (count < total))
+    estimate = replace(
         found,
         log_evidence=result.log_evidence + found.log_evidence,
-        log_evidence_error=math.sqrt(result.log_evidence_error**2 + max(1 / efficiency - 1, 0) / base),
-        ess=min(found.ess, efficiency * base),
+        log_evidence_error=math.sqrt(result.log_evidence_error**2 + added),
+        ess=min(found.ess, 1 / (1 / reach + (1 + variance) * left_out)),
     )
+    return estimate, reach
+
+
+def _originals(values: Array) -> tuple[Index, Index, Index]:
+    """The first of each distinct draw, which of those each draw is, and the number of copies of each."""
+    keys = values @ np.random.default_rng(0).random(values.shape[1])
+    return np.unique(keys, return_index=True, return_inverse=True, return_counts=True)[1:]
 
 
 def _check_edges(result: Result, names: Sequence[str], bounds: Array, weights: Array) -> None:

@@ -11,7 +11,7 @@ from ..weights import resample, tempered
 from .proposal import Proposal
 from .shears import Shears
 
-# The proposal is fitted to the latest pool, to earlier ones, and to the pulsar's posterior on its own.
+# The proposal is fitted to the latest pool, to earlier ones, and to the pulsar's broad posterior on its own.
 FIT_SHARES = (0.3, 0.6, 0.1)
 FIRST_PICKS, PICKS_RANGE = 16, (8, 256)
 # A probe gets this many interleaved sets of picks, whose scatter measures the noise of picking.
@@ -52,7 +52,7 @@ class Design:
         recent = z[resample(mixed[: -len(self.alone)], len(self.recent), rng)]
         variance = PROBE_SETS**2 * shares.reshape(len(shares), -1, PROBE_SETS).sum(axis=1).var(axis=1, ddof=1).mean()
         picks = self.picks * 2 if variance > noise else self.picks // 2 if variance < noise / 8 else self.picks
-        proposal = Proposal.fit(z, mixed, rng, effective=self.slow_count, leading=self.proposal.leading)
+        proposal = Proposal.fit(z, mixed, rng, effective=len(hits), leading=self.proposal.leading)
         return dataclasses.replace(self, proposal=proposal, recent=recent, picks=int(np.clip(picks, *PICKS_RANGE)))
 
     def to_arrays(self) -> dict[str, Any]:

@@ -102,8 +102,9 @@ class JointIntegrand(Integrand):
 
     def pool(self, batch: Batch, log_base: Array) -> Array:
         """A batch as `keeping` describes a pool, for a model whose outer parameters are one pulsar's."""
-        x = batch.values[:, self.outer]
-        return np.column_stack([x, batch.extras["log_likelihood"] + log_base - self.log_prior(x) - np.log(len(x))])
+        x, log_likelihood = batch.values[:, self.outer], batch.extras["log_likelihood"]
+        with np.errstate(invalid="ignore"):
+            return np.column_stack([x, log_likelihood, log_likelihood + log_base - self.log_prior(x) - np.log(len(x))])
 
 
 def estimate_jointly(job: Job, likelihood: RemoteLikelihood, start: Estimate, least_draws: int) -> Estimate:

@@ -1,7 +1,7 @@
 """Pools in a result's tables, so that another prior can use them again.
 
-A kept pool is an array whose rows are points θ of one pulsar, each followed by ln[g(θ) / (N q(θ))].
-No prior enters that value. g is the likelihood, or its average over a common process if there is one.
+A kept pool is an array whose rows are points θ of one pulsar, each followed by ln g(θ) and ln[g(θ) / (N q(θ))].
+No prior enters these. g is the likelihood, or its average over a common process if there is one.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from ..result import Result
 
 MAX_VALUES = 1_500_000
 MAX_BATCHES = 8
-LOG_VALUE = "log value"
+LOGS = ("log guide", "log value")
 # A pool serves a prior whose draws, but for this share at either end, lie in the range that was searched.
 UNSEARCHED_SHARE = 0.01
 LEAST_POINTS = 100
@@ -36,7 +36,7 @@ def pool_tables(
             # A random part of a pool, with its weights scaled up, is as unbiased as the whole.
             part = pool[np.sort(rng.permutation(len(pool))[:points])].T.copy()
             part[-1] += np.log(len(pool) / points)
-            rows = {f"{b} {name}": row for name, row in zip([*names, LOG_VALUE], part, strict=True)}
+            rows = {f"{b} {name}": row for name, row in zip([*names, *LOGS], part, strict=True)}
             tables.setdefault(f"pools {pulsar}", {}).update(rows)
     ranges = np.column_stack([prior.bounds[:, 0], draws.min(axis=0), draws.max(axis=0), prior.bounds[:, 1]])
     return tables | {"pool_ranges": dict(zip(prior.names, ranges, strict=True))}
@@ -49,8 +49,8 @@ def tables_of_pools(result: Result) -> Tables:
 def kept_pools(result: Result, term: Term, prior: Prior, draws: Array) -> list[Array]:
     """The pulsar's pools, if they are of this same term and reach wherever the prior of `draws` does."""
     table, names = result.tables.get(f"pools {term.pulsar}", {}), term.own_names
-    count = sum(key.endswith(LOG_VALUE) for key in table)
-    if not names or set(table) != {f"{b} {name}" for b in range(count) for name in [*names, LOG_VALUE]}:
+    count = sum(key.endswith(LOGS[0]) for key in table)
+    if not names or set(table) != {f"{b} {name}" for b in range(count) for name in [*names, *LOGS]}:
         return []
     if not count or not _is_unchanged(term, result):
         return []
@@ -60,9 +60,9 @@ def kept_pools(result: Result, term: Term, prior: Prior, draws: Array) -> list[A
     old = np.array([result.tables["pool_ranges"][name] for name in names]).T
     if ((lower < old[0]) | (low < old[1]) | (high > old[2]) | (upper > old[3])).any():
         return []
-    pools = [np.column_stack([table[f"{b} {name}"] for name in [*names, LOG_VALUE]]) for b in range(count)]
+    pools = [np.column_stack([table[f"{b} {name}"] for name in [*names, *LOGS]]) for b in range(count)]
     pools = [
-        pool[((pool[:, :-1] > lower) & (pool[:, :-1] < upper)).all(axis=1) & (pool[:, -1] > -np.inf)] for pool in pools
+        pool[((pool[:, :-2] > lower) & (pool[:, :-2] < upper)).all(axis=1) & (pool[:, -1] > -np.inf)] for pool in pools
     ]
     return pools if min(map(len, pools)) >= LEAST_POINTS else []
 

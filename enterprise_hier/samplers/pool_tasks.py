@@ -10,11 +10,15 @@ from ..arrays import Array
 from ..weights import resample, tempered
 from .adaptation import adapt
 from .designs import FIRST_PICKS, PROBE_SETS, Design
-from .pools import Pulsar
+from .pools import Pool, Pulsar
 from .proposal import Proposal
 
-# In a design made from kept pools, the share of draws that goes where those went, whatever the new prior says.
-INHERITED_SHARE = 0.2
+# Under a fixed prior, a pulsar is first fitted to its likelihood raised to 1 - FLATTENING / √dims. That brings out
+# rare, distant modes, such as DM noise taken for red noise, which hold little of a posterior but much of its
+# variance. Under populations, the breadth of the hyperpriors does the same.
+FLATTENING = 1.3
+# A smaller pool has twice the fast draws once its estimate counts: they are cheap, and the rare modes need them.
+FINAL_POOL_SIZE = 2048
 
 
 def design_task(
@@ -32,14 +36,19 @@ def design_task(
     wanted = max(64 * slow, 64 * dims / repeats, least_count * (1 if term.fast_names else 2))
     count = 2 ** int(np.ceil(np.log2(wanted)))
 
+    flattening = 0.0 if all(factor.parents for factor in pulsar.factors) else FLATTENING / np.sqrt(max(dims, 4))
+
+    def flattened(pool: Pool) -> Array:
+        lowered = flattening * np.nan_to_num(pool.log_guide, neginf=0)
+        return pool.log_weights - lowered + pulsar.mean_population(pool.theta, probes)
+
     def trial(proposal: Proposal, growth: int) -> tuple[Array, Array]:
         pool = pulsar.draw(Design(proposal, growth * count, repeats, FIRST_PICKS, z, z), probes, None, rng)
-        return pool.z, pool.log_weights + pulsar.mean_population(pool.theta, probes)
+        return pool.z, flattened(pool)
 
     if kept:
         pool = pulsar.recall(np.vstack(kept))
-        weights = tempered(pool.log_weights + pulsar.mean_population(pool.theta, probes), count)[0]
-        fitted, weights = pool.z, (1 - INHERITED_SHARE) * weights + INHERITED_SHARE / len(weights)
+        fitted, weights = pool.z, tempered(flattened(pool), count)[0]
         proposal, growth = Proposal.fit(fitted, weights, rng, effective=count, leading=slow), 1
     else:
         found = adapt(Proposal.fit(z, np.ones(len(z)), rng, leading=slow), trial, rng, good_enough=0.25)
@@ -63,6 +72,8 @@ def pool_task(
     Given a `noise`, also refit the design. Otherwise, return the pool to be kept.
     """
     rng = np.random.default_rng(seed)
+    if noise is None and pulsar.term.fast_names and design.slow_count * design.repeats < FINAL_POOL_SIZE:
+        design = replace(design, repeats=2 * design.repeats)
     pool = pulsar.draw(design, probes, message, rng) if kept is None else pulsar.recall(kept)
     picks = 1 if pool.remainders is None else design.picks
     log_likelihood, picked, ratios, shares = pulsar.integrate(pool, outer, picks, rng)
@@ -78,7 +89,7 @@ def pool_task(
     output["probe_log_likelihood"], picked, _, shares = pulsar.integrate(pool, probes, PROBE_SETS * design.picks, rng)
     output["probe_means"] = np.einsum("jk,jkd->jd", shares, pool.theta[picked])
     if noise is None:
-        output["pool"] = np.column_stack([pool.theta, pool.log_values])
+        output["pool"] = np.column_stack([pool.theta, pool.log_guide, pool.log_values])
     elif pulsar.term.own_names:
         refitted = design.refitted(pool.z, picked, shares, noise, rng)
         # Picks from a kept pool are free of noise, which says nothing of those to come.

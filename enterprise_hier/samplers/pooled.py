@@ -54,6 +54,8 @@ class Pooled:
         if job.earlier:
             pools.recall(job.earlier)
         reused = [term.pulsar for term, kept in zip(likelihood.terms, pools.kept, strict=True) if kept]
+        if reused:
+            pools.least_batches = LEAST_BATCHES
         pools.design()
         draws = pools.prior.sample(4096, job.rng)
         chart = Chart.of(pools.prior, draws)

@@ -168,9 +168,7 @@ class PooledIntegrand(Integrand):
             "log_likelihood_variance": total / count,
             "pulsar_variance": dict(zip(pulsars, (by_pulsar / count).tolist(), strict=True)),
             "limiting_pulsars": [pulsars[p] for p in np.argsort(-by_pulsar)[:3]],
-            "pool_sizes": {
-                name: count * d.slow_count * d.repeats for name, d in zip(pulsars, self.designs, strict=True)
-            },
+            "pool_sizes": {name: sum(len(b.extras["pools"][p]) for b in batches) for p, name in enumerate(pulsars)},
         }
         of_log_evidence = float(ratios.mean(axis=2).var(axis=1, ddof=1).sum() / count)
         return SharedError(higher * of_means, higher * of_log_evidence, total, details)

@@ -85,9 +85,9 @@ class Pulsar:
 
     def recall(self, kept: Array) -> Pool:
         """An earlier run's pool under this prior. It costs no likelihood call, and is blind to a common process."""
-        theta, log_values = kept[:, :-1], kept[:, -1]
-        log_weights, unknown = log_values + self._log_fixed(theta), np.full(len(kept), np.nan)
-        return Pool(self.chart.encode(theta), theta, None, unknown, log_values, log_weights, np.arange(len(kept)))
+        theta, (log_guide, log_values) = kept[:, :-2], kept[:, -2:].T
+        log_weights = log_values + self._log_fixed(theta)
+        return Pool(self.chart.encode(theta), theta, None, log_guide, log_values, log_weights, np.arange(len(kept)))
 
     def integrate(
         self, pool: Pool, outer: Array, picks: int, rng: np.random.Generator

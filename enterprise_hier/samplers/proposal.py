@@ -133,7 +133,7 @@ def _fit_mixture(y: Array, weights: Array, effective: float, rng: np.random.Gene
     dims = y.shape[1]
     centre = weights @ y
     overall = _shrunk(((y - centre).T * weights) @ (y - centre), effective)
-    count = int(np.clip(effective / (1.5 * (dims + 1) * (dims + 2)), 1, min(MAX_COMPONENTS, dims + 1)))
+    count = int(np.clip(effective / (1.5 * (dims + 1) * (dims + 2)), 1, min(MAX_COMPONENTS, 2 * dims + 1)))
     shares: Array
     means: Array
     shares, means, covariances = np.full(count, 1 / count), centre[None], np.tile(overall, (count, 1, 1))
