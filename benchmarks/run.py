@@ -3,14 +3,17 @@
 Each timing has a fresh process on fixed cores, with nothing compiled yet.
 """
 
+import contextlib
 import json
 import logging
 import os
-import resource
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
+
+import psutil
 
 SEEDS = (1, 2, 3)
 
@@ -55,18 +58,23 @@ GROUPS = {
 
 
 def measure(cores, seed, function, *arguments):
-    """Work done, seconds and peak memory in GB of one job."""
+    """Work done, seconds and peak memory in GB of one job with its workers."""
     environment = {key: value for key, value in os.environ.items() if not key.startswith("OPENBLAS_")}
     with tempfile.TemporaryDirectory() as cache:
         environment |= {"OMP_NUM_THREADS": str(cores), "NUMBA_CACHE_DIR": cache}
         job = json.dumps([cores, function, seed, *arguments])
-        lines = subprocess.check_output(
-            [sys.executable, "-m", "benchmarks.run", "--job", job], env=environment, text=True
-        )
-    *remarks, last = lines.splitlines()
+        command, peak = [sys.executable, "-m", "benchmarks.run", "--job", job], 0
+        with psutil.Popen(command, env=environment, text=True, stdout=subprocess.PIPE) as process:
+            while process.poll() is None:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children(True)]))
+                time.sleep(0.1)
+            if process.returncode:
+                raise subprocess.CalledProcessError(process.returncode, command)
+            *remarks, last = process.stdout.read().splitlines()
     for remark in remarks:
         print("   ", remark)
-    return json.loads(last)
+    return *json.loads(last), peak / 1e9
 
 
 def run_job(cores, function, *arguments):
@@ -74,10 +82,7 @@ def run_job(cores, function, *arguments):
     logging.disable(logging.WARNING)
     from . import jobs
 
-    work, seconds = getattr(jobs, function)(*arguments)
-    own, worker = (resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    # A loose upper bound: Linux charges each worker with this process's size at its launch.
-    print(json.dumps([work, seconds, (own + (cores > 1) * cores * worker) / 1e6]))
+    print(json.dumps(getattr(jobs, function)(*arguments)))
 
 
 def main(groups):

@@ -128,7 +128,9 @@ def _weighted(result: Result, model: Model, ess: float, runner: Runner, device: 
         found = _assessed(result, values, log_ratio, 1.0)[0]
     elif isinstance(likelihood, ArrayLikelihood) and _is_old_likelihood(result, likelihood.uncorrelated(), physical):
         gain = RemoteLikelihood(CorrelationGain(likelihood), runner, device)
-        found = _correlated(result, prior.names, values, log_ratio, lambda rows: gain(physical[rows], "reweighting"), goal)
+        found = _correlated(
+            result, prior.names, values, log_ratio, lambda rows: gain(physical[rows], "reweighting"), goal
+        )
     else:
         raise NotCovered("the likelihood has changed by more than an added correlation")
     too_rough = found.log_evidence_error > 1.25 * EVIDENCE_ERRORS[len(model.data) > 1]
