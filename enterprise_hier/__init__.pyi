@@ -5,7 +5,6 @@ from .bridge.parameters import PopulationParameter as PopulationParameter
 from .calibration import calibrate as calibrate
 from .comparison import compare as compare
 from .datasets import fetch_epta_dr2 as fetch_epta_dr2
-from .datasets import synthetic_pulsar as synthetic_pulsar
 from .decorrelation.dependence import independence as independence
 from .decorrelation.response import weight_response as weight_response
 from .decorrelation.training import DecorrelatedModel as DecorrelatedModel
@@ -28,6 +27,7 @@ from .samplers.pooled import Pooled as Pooled
 from .samplers.sampling import sample as sample
 from .selection import Select as Select
 from .simulation import simulate as simulate
+from .synthetic import synthetic_pulsar as synthetic_pulsar
 from .views import plot_populations as plot_populations
 from .views import plot_shrinkage as plot_shrinkage
 from .views import plot_spectra as plot_spectra

@@ -40,6 +40,16 @@ def log_sum_exp(values: Array, axis: int = -1) -> Array:
         return np.log(np.exp(values - top).sum(axis=axis)) + np.squeeze(top, axis=axis)
 
 
+def warp(x: Array, knots: Array, images: Array) -> tuple[Array, Array]:
+    """Each column through its piecewise-linear map, continued beyond the knots. Also ln |dy/dx| of each row."""
+    y, log_slope = np.empty_like(x), np.zeros(len(x))
+    for i, (start, end) in enumerate(zip(knots, images, strict=True)):
+        piece, slopes = np.searchsorted(start[1:-1], x[:, i]), np.diff(end) / np.diff(start)
+        y[:, i] = end[piece] + slopes[piece] * (x[:, i] - start[piece])
+        log_slope += np.log(slopes)[piece]
+    return y, log_slope
+
+
 def with_prefix(arrays: Mapping[str, Any], prefix: str) -> dict[str, Any]:
     """The entries whose names start with `prefix`, under the rest of their names."""
     return {name.removeprefix(prefix): value for name, value in arrays.items() if name.startswith(prefix)}

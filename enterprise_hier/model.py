@@ -1,8 +1,7 @@
 """A prior joined to a likelihood."""
 
-import copy
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import cloudpickle
 import numpy as np
@@ -108,26 +107,23 @@ class Model:
         from .bridge.hierarchy import read_prior
 
         prior, replaced = read_prior(self.source, populations or {})
-        other = self.with_prior(prior)
-        other.replaced = replaced
-        return other
+        return Model.copy_of(self, prior=prior, replaced=replaced)
 
-    def with_prior(self, prior: Prior) -> "Model":
-        other = object.__new__(Model)
-        vars(other).update(vars(self), prior=prior)
-        vars(other).pop("fidelity", None)
-        return other
-
-    def with_source(self, source: "Source") -> "Model":
+    def with_source(self, source: "Source") -> Self:
         """The same prior on other data."""
-        other = copy.copy(self)
+        other = self.copy_of(self)
         other._read(source, self.prior, self.replaced)
         return other
 
-    def detached(self) -> "Model":
+    def detached(self) -> Self:
         """The model without its PTA: on the direct path, arrays alone, which sample without Enterprise."""
-        other = copy.copy(self)
-        other._source = None
+        return self.copy_of(self, _source=None)
+
+    @classmethod
+    def copy_of(cls, model: "Model", **changes: Any) -> Self:
+        """A model of this class that shares `model`'s attributes, but for `changes`."""
+        other = object.__new__(cls)
+        vars(other).update(vars(model), **changes)
         return other
 
     def as_nessai(self) -> "NessaiModel":
@@ -158,11 +154,6 @@ class Model:
     def __repr__(self) -> str:
         hyper = len(self.prior.names) - len(self.likelihood.names)
         return f"<Model: {len(self.data)} pulsars, {len(self.likelihood.names)} physical and {hyper} hyperparameters>"
-
-    def __copy__(self) -> "Model":
-        other = object.__new__(type(self))
-        vars(other).update(vars(self))
-        return other
 
     def __getstate__(self) -> bytes:
         # Enterprise's classes are local to functions, which the standard pickler refuses.

@@ -9,12 +9,11 @@ from .errors import InputError
 from .model import Model
 from .priors import Factor, Hierarchy
 from .result import Result
-from .samplers.chart import Chart
-from .samplers.proposal import Proposal
+from .samplers.hyperproposal import HyperProposal
 from .summary import text_table
 
 POSTERIOR_DRAWS = 48
-HYPER_DRAWS = 2048
+HYPER_DRAWS = 4096
 PREDICTIVE_DRAWS = 8
 FALSE_ALARM = 0.05
 
@@ -84,12 +83,8 @@ def _hyper_draws(result: Result, prior: Hierarchy, factor: Factor, rng: np.rando
     """Hyperparameters from their prior and from near their posterior, and their log weights under the prior."""
     names = prior.ancestors(factor.parents)
     own = prior.restricted(names)
-    from_prior = own.sample(HYPER_DRAWS, rng)
-    chart = Chart.of(own, from_prior)
-    posterior = chart.encode(np.column_stack([result.draws(name) for name in names]))
-    near = Proposal.fit(posterior, np.ones(len(posterior)), rng, effective=300)
-    z = np.vstack([chart.encode(from_prior), near.sample(HYPER_DRAWS, rng)])
-    x, log_jacobian = chart.decode(z)
-    log_prior = own.log_prob(x) + log_jacobian
-    valid = np.isfinite(log_prior)
-    return factor.hyper_values(x[valid], own.place), (log_prior - np.logaddexp(log_prior, near.log_prob(z)))[valid]
+    posterior, proposal = np.column_stack([result.draws(name) for name in names]), HyperProposal(own, 0.5, rng)
+    proposal.fit(posterior, np.full(len(posterior), 1 / len(posterior)))
+    x, log_weights = proposal.sample(HYPER_DRAWS)
+    valid = np.isfinite(log_weights)
+    return factor.hyper_values(x[valid], own.place), log_weights[valid]

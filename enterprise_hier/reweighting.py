@@ -16,7 +16,7 @@ from .metrics import explained_variance
 from .model import Model
 from .priors import Hierarchy
 from .result import LEVELS, Result
-from .samplers.importance import Estimate, assess
+from .samplers.estimates import Estimate, assess
 from .samplers.keeping import tables_of_pools
 from .samplers.outcome import RESAMPLING_MARGIN, make_result
 from .samplers.progress import Progress

@@ -13,7 +13,7 @@ from benchmarks.models import assemble, common, signals, span
 from enterprise_hier.bridge.evaluation import includes_two_pi
 
 QUIET = {"workers": 1, "progress": False}
-AMPLITUDES = (-16.0, -12.0)
+AMPLITUDE, AMPLITUDES = "*_red_noise_log10_A", (-16.0, -12.0)
 
 
 def enterprise_likelihood(pta, x):
@@ -86,6 +86,10 @@ def array_pulsars():
 @functools.cache
 def small_array(background="curn"):
     return eh.Model(red_pta(array_pulsars(), background=background), {"*_red_noise_log10_A": amplitude_population()})
+
+
+def with_mu(hyperprior):
+    return small_array().with_populations({AMPLITUDE: amplitude_population(hyperprior)})
 
 
 def midpoints(low, high, count):

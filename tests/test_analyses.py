@@ -10,59 +10,10 @@ import enterprise_hier as eh
 from benchmarks.models import assemble, powerlaw, white
 
 from . import cases
-from .cases import QUIET, assert_matches
+from .cases import AMPLITUDE, QUIET, with_mu
 from .test_samplers import POPULATIONS
 
-AMPLITUDE, MU = "*_red_noise_log10_A", "red_noise_log10_A_mu"
-
-
-def with_mu(hyperprior, model=None):
-    return (model or cases.small_array()).with_populations({AMPLITUDE: cases.amplitude_population(hyperprior)})
-
-
-def test_a_new_hyperprior_is_reweighted_from_a_saved_result(array_result, tmp_path):
-    array_result.save(tmp_path / "r.nc")
-    new = eh.reweight(eh.Result.load(tmp_path / "r.nc"), with_mu(Normal(-13.6, 0.6)), **QUIET)
-    assert new.diagnostics["reweighting"] == "weights"
-    assert_matches(new, cases.array_truth(cases.small_array(), mu_mean=-13.6))
-
-
-def test_an_added_correlation_is_reweighted(array_result):
-    new = eh.reweight(array_result, cases.small_array("hd"), **QUIET)
-    assert new.diagnostics["reweighting"] == "weights"
-    assert_matches(new, cases.array_truth(cases.small_array("hd")))
-
-
-def test_what_the_draws_do_not_cover_is_sampled_again():
-    narrow = eh.sample(with_mu(Uniform(-14.2, -13.8)), seed=1, **QUIET)
-    new = eh.reweight(narrow, cases.small_array(), **QUIET)
-    assert "wider" in new.diagnostics["reweighting"]
-    assert_matches(new, cases.array_truth(cases.small_array()))
-    tight = eh.sample(with_mu(Normal(-14, 0.05)), seed=1, **QUIET)
-    assert "tail" in eh.reweight(tight, cases.small_array(), **QUIET).diagnostics["reweighting"]
-    assert (
-        "likelihood has changed"
-        in eh.reweight(eh.reweight(new, cases.small_array("hd"), **QUIET), cases.small_array(), **QUIET).diagnostics[
-            "reweighting"
-        ]
-    )
-
-
-@pytest.mark.parametrize(
-    "populations",
-    [None, {AMPLITUDE: eh.UniformPopulation(Uniform(-17, -14), Uniform(-13, -11))}],
-    ids=["none", "uniform"],
-)
-def test_other_populations_agree_with_a_fresh_run(array_result, populations):
-    model = cases.small_array().with_populations(populations)
-    cases.assert_agree(eh.reweight(array_result, model, **QUIET), eh.sample(model, seed=7, **QUIET))
-
-
-def test_other_data_are_refused(array_result, one_result):
-    with pytest.raises(eh.InputError, match="other residuals"):
-        eh.reweight(array_result, eh.simulate(cases.small_array(), seed=0).model)
-    with pytest.raises(eh.InputError, match="data differ"):
-        eh.compare([array_result, one_result])
+MU = "red_noise_log10_A_mu"
 
 
 def test_predicted_shifts_match_fresh_runs(array_result):

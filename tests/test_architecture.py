@@ -11,7 +11,7 @@ import enterprise_hier as eh
 PACKAGE = Path(eh.__file__).parent
 # From the top down. A module may import from its own layer and from those below.
 LAYERS = [
-    {"__main__", "cli", "pipeline", "config", "report", "datasets"},
+    {"__main__", "cli", "pipeline", "config", "report", "datasets", "synthetic"},
     {
         "samplers",
         "decorrelation",
@@ -25,7 +25,18 @@ LAYERS = [
     },
     {"model"},
     {"bridge"},
-    {"populations", "priors", "selection", "likelihood", "result", "summary", "storage", "tabulation", "chains"},
+    {
+        "populations",
+        "priors",
+        "prior_building",
+        "selection",
+        "likelihood",
+        "result",
+        "summary",
+        "storage",
+        "tabulation",
+        "chains",
+    },
     {"flows", "metrics", "plots", "weights", "arrays", "errors", "files", "torch_state", "__init__"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
@@ -54,7 +65,7 @@ def test_only_the_bridge_and_the_pipeline_import_enterprise():
     assert {source for source, target, _ in imports() if target.startswith("enterprise")} == {
         "bridge",
         "config",
-        "datasets",
+        "synthetic",
     }
 
 

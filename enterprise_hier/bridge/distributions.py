@@ -16,7 +16,8 @@ from ..errors import InputError
 from ..populations import Distribution, NamedHyperprior, NormalPopulation, Population, UniformPopulation
 from ..populations.fixed import LinearExp, MultivariateNormal, Normal, SciPy, Uniform
 from ..populations.tabulated import Tabulated
-from ..priors import Factor, HierarchyBuilder
+from ..prior_building import HierarchyBuilder
+from ..priors import Factor
 from .evaluation import flat_names
 from .white import stock_name
 

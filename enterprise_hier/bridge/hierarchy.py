@@ -5,7 +5,8 @@ from typing import Any
 
 from ..errors import InputError
 from ..populations import Population
-from ..priors import HierarchyBuilder, Prior
+from ..prior_building import HierarchyBuilder
+from ..priors import Prior
 from ..selection import assign
 from .distributions import PriorReader, add_population, is_flat
 from .evaluation import flat_names

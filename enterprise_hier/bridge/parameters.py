@@ -11,7 +11,8 @@ from enterprise.signals.parameter import Parameter
 from ..arrays import Array, open_unit
 from ..errors import InputError, nearest
 from ..populations import Distribution, NamedHyperprior, Population
-from ..priors import Factor, Hierarchy, HierarchyBuilder, Prior
+from ..prior_building import HierarchyBuilder
+from ..priors import Factor, Hierarchy, Prior
 from .distributions import add_population, read_hyperprior
 from .evaluation import flat_names
 from .start import independent_densities

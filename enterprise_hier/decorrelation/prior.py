@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,13 @@ import numpy as np
 from ..arrays import Array, digest, positions
 from ..errors import InputError
 from ..flows.flow import Flow
-from ..priors import Hierarchy, HierarchyBuilder, Prior
+from ..prior_building import HierarchyBuilder
+from ..priors import Hierarchy, Prior
 from .projections import Projection
 
 # Share of draws taken from the exact prior. It bounds every correcting weight by its inverse.
 EXACT_SHARE = 0.05
+FIDELITY_DRAWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,26 @@ class Flows:
     projection: Projection
     push_forward: Flow
     pull_backward: Flow
+
+
+@dataclass(frozen=True)
+class Fidelity:
+    """How close the flows are to the exact prior, measured on fresh draws.
+
+    Attributes
+    ----------
+    kl, kl_error
+        The Kullback-Leibler divergence of the flows from the exact prior in nats, and its standard error.
+    outside_support
+        The share of the flows' draws that the exact prior forbids.
+    efficiency
+        The effective share of draws that is left after correcting them to the exact prior.
+    """
+
+    kl: float
+    kl_error: float
+    outside_support: float
+    efficiency: float
 
 
 def governed_block(prior: Hierarchy) -> Hierarchy:
@@ -138,6 +161,15 @@ class DecorrelatedPrior(Prior):
     def describe(self) -> dict[str, Any]:
         settings = {"projection": self.flows.kind, "exact": self.exact, "recipe": vars(self.flows.pull_backward.recipe)}
         return self.hierarchy.describe() | {"decorrelation": settings | {"flows": self.fingerprint}}
+
+    @cached_property
+    def fidelity(self) -> Fidelity:
+        prior, rng = DecorrelatedPrior(self.block, self.flows, exact=True), np.random.default_rng(0)
+        x = prior.sample(FIDELITY_DRAWS, rng)
+        gaps = prior.log_exact(x) - prior.log_flows(x)
+        outside = np.isinf(prior.log_exact(prior.through_flows(rng.random(x.shape))))
+        efficiency = min(float(1 / np.exp(prior.log_correction(x)).mean()), 1.0)
+        return Fidelity(float(gaps.mean()), float(gaps.std() / np.sqrt(len(x))), float(outside.mean()), efficiency)
 
     def flow_only(self) -> "DecorrelatedPrior":
         """The prior of Λ̃ and θ alone."""

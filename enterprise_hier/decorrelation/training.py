@@ -1,7 +1,6 @@
 """Draw from the hierarchy, project, and train the two flows."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -16,31 +15,10 @@ from ..flows.recipe import Recipe
 from ..model import Model
 from ..priors import Hierarchy
 from .flow_files import read_flows, write_flows
-from .prior import DecorrelatedPrior, Flows, fingerprint, governed_block
+from .prior import DecorrelatedPrior, Fidelity, Flows, fingerprint, governed_block
 from .projections import KINDS, PROJECTION_DRAWS, fit_projection
 
 MAX_DIMENSIONS = 300
-FIDELITY_DRAWS = 20_000
-
-
-@dataclass(frozen=True)
-class Fidelity:
-    """How close the flows are to the exact prior, measured on fresh draws.
-
-    Attributes
-    ----------
-    kl, kl_error
-        The Kullback-Leibler divergence of the flows from the exact prior in nats, and its standard error.
-    outside_support
-        The share of the flows' draws that the exact prior forbids.
-    efficiency
-        The effective share of draws that is left after correcting them to the exact prior.
-    """
-
-    kl: float
-    kl_error: float
-    outside_support: float
-    efficiency: float
 
 
 class DecorrelatedModel(Model):
@@ -50,20 +28,11 @@ class DecorrelatedModel(Model):
 
     @classmethod
     def of(cls, model: Model, flows: Flows, exact: bool) -> Self:
-        decorrelated = object.__new__(cls)
-        vars(decorrelated).update(vars(model.with_prior(DecorrelatedPrior(model.prior.hierarchy, flows, exact))))
-        return decorrelated
+        return cls.copy_of(model, prior=DecorrelatedPrior(model.prior.hierarchy, flows, exact))
 
-    @cached_property
+    @property
     def fidelity(self) -> Fidelity:
-        prior, rng = DecorrelatedPrior(self.prior.block, self.prior.flows, exact=True), np.random.default_rng(0)
-        x = prior.sample(FIDELITY_DRAWS, rng)
-        gaps = prior.log_exact(x) - prior.log_flows(x)
-        outside = np.isinf(prior.log_exact(prior.through_flows(rng.random(x.shape))))
-        efficiency = 1 / np.exp(prior.log_correction(x)).mean()
-        return Fidelity(
-            float(gaps.mean()), float(gaps.std() / np.sqrt(len(x))), float(outside.mean()), min(float(efficiency), 1.0)
-        )
+        return self.prior.fidelity
 
     def uncorrected(self) -> "DecorrelatedModel":
         """The model whose prior is the flows as they are, to reproduce the paper. Its results carry their error."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ..arrays import LOG_SQRT_2PI, Array, open_unit
+from ..arrays import LOG_SQRT_2PI, Array, open_unit, warp
 
 LINEAR_DRAWS = 50_000
 
@@ -31,16 +31,6 @@ def from_real(y: Array, bounds: Array) -> Array:
     with np.errstate(all="ignore"):
         one_sided = np.where(has_low, low + np.exp(y), np.where(has_high, high - np.exp(-y), y))
         return np.where(has_low & has_high, np.minimum(low + (high - low) * ndtr(y), high), one_sided)
-
-
-def _warp(x: Array, knots: Array, images: Array) -> tuple[Array, Array]:
-    """Each column through its piecewise-linear map, continued beyond the knots. Also ln |dy/dx| of each row."""
-    y, log_slope = np.empty_like(x), np.zeros(len(x))
-    for i, (start, end) in enumerate(zip(knots, images, strict=True)):
-        piece, slopes = np.searchsorted(start[1:-1], x[:, i]), np.diff(end) / np.diff(start)
-        y[:, i] = end[piece] + slopes[piece] * (x[:, i] - start[piece])
-        log_slope += np.log(slopes)[piece]
-    return y, log_slope
 
 
 def _normalising(x: Array) -> tuple[Array, Array]:
@@ -81,7 +71,7 @@ class Rescaling:
         # A conditional is not made normal by making its marginal so.
         warps = _standardising(real) if given else _normalising(real)
         context_warps = _standardising(context)
-        y, normal = _warp(real[:LINEAR_DRAWS], *warps)[0], _warp(context[:LINEAR_DRAWS], *context_warps)[0]
+        y, normal = warp(real[:LINEAR_DRAWS], *warps)[0], warp(context[:LINEAR_DRAWS], *context_warps)[0]
         whitening = _whitening(normal)
         trend = (normal @ whitening).T @ y / len(y)
         return cls(bounds, *warps, trend, _whitening(y - normal @ whitening @ trend), *context_warps, whitening)
@@ -90,21 +80,21 @@ class Rescaling:
         """The rescaling under which a flow that gave `drawn` has the marginals of `wanted` instead."""
         levels = ndtr(np.linspace(-3.2, 3.2, int(np.sqrt(min(len(drawn), len(wanted))) / 12) + 2))
         before, after = (np.quantile(np.sort(to_real(x, self.bounds)[0].T), levels, axis=1) for x in (drawn, wanted))
-        return replace(self, knots=after.T, images=_warp(before, self.knots, self.images)[0].T)
+        return replace(self, knots=after.T, images=warp(before, self.knots, self.images)[0].T)
 
     def context(self, context: Array) -> Array:
-        return _warp(context, self.context_knots, self.context_images)[0] @ self.whitening
+        return warp(context, self.context_knots, self.context_images)[0] @ self.whitening
 
     def forward(self, x: Array, white_context: Array) -> tuple[Array, Array]:
         real, log_probit = to_real(x, self.bounds)
-        y, log_slope = _warp(real, self.knots, self.images)
+        y, log_slope = warp(real, self.knots, self.images)
         return (y - white_context @ self.trend) @ self.matrix, log_probit + log_slope + np.log(
             np.diag(self.matrix)
         ).sum()
 
     def inverse(self, y: Array, white_context: Array) -> Array:
         normal = y @ np.linalg.inv(self.matrix) + white_context @ self.trend
-        return from_real(_warp(normal, self.images, self.knots)[0], self.bounds)
+        return from_real(warp(normal, self.images, self.knots)[0], self.bounds)
 
 
 def _whitening(centred: Array) -> Array:

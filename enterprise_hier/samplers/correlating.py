@@ -6,7 +6,8 @@ import numpy as np
 
 from ..arrays import Array, log_sum_exp, positions
 from ..weights import effective_size, resample
-from .importance import Batch, Integrand, SharedError
+from .estimates import SharedError
+from .importance import Batch, Integrand
 from .pooling import PooledIntegrand
 from .remote import RemoteLikelihood
 

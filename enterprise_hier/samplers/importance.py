@@ -8,17 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, log_sum_exp
+from ..arrays import Array
 from ..errors import SamplingError
-from ..weights import effective_size, moments, normalised, pareto_k, resample, tail_is_safe, tempered
+from ..weights import effective_size, normalised, resample, tempered
 from .adaptation import MAX_GROWTH, adapt
 from .chart import EDGE, Chart
+from .estimates import Estimate, SharedError, assess
 from .progress import Progress
 from .proposal import Proposal
 
 PROBES = 256
-# Fewer independent batches than this say too little of their own scatter.
-LEAST_BATCHES = 4
 MAX_REFITS = 3
 # Below this efficiency, refitting the proposal is cheaper than drawing more from it.
 POOR_EFFICIENCY = 0.03
@@ -38,16 +37,6 @@ class Batch:
     values: Array
     log_likelihood: Array
     extras: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, eq=False)
-class SharedError:
-    """Variance that draws have in common, which their weights do not show."""
-
-    of_means: Array | float = 0.0
-    of_log_evidence: float = 0.0
-    of_log_likelihood: float = 0.0
-    details: dict[str, Any] = field(default_factory=dict)
 
 
 class Integrand(ABC):
@@ -78,49 +67,6 @@ class Integrand(ABC):
 
     def reduce_error(self, error: SharedError) -> None:  # noqa: B027
         """Spend more on each batch, where `error` is too large."""
-
-
-@dataclass(frozen=True, eq=False)
-class Estimate:
-    """Weighted draws and their errors. `ess` is that of the parameter whose mean is least certain."""
-
-    values: Array
-    log_weights: Array
-    log_evidence: float
-    log_evidence_error: float
-    ess: float
-    diagnostics: dict[str, Any]
-    #: Arrays for the result to keep.
-    tables: dict[str, dict[str, Array]] = field(default_factory=dict)
-
-
-def assess(values: Array, log_weights: Array, shared: SharedError = SharedError(), batches: int = 1) -> Estimate:
-    """The estimate from `batches` equal batches of draws, laid end to end."""
-    weights, count = normalised(log_weights), len(log_weights)
-    mean, variance, of_means = moments(values, weights)
-    of_means, details = of_means + shared.of_means, shared.details
-    of_log_evidence = max((weights**2).sum() - 1 / count, 0.0) + shared.of_log_evidence
-    if batches >= LEAST_BATCHES:
-        # The scatter between batches is a noisier measure of the same errors, and assumes nothing.
-        shares = weights.reshape(batches, 1, -1)
-        shifts = (shares @ (values - mean).reshape(batches, -1, values.shape[1]))[:, 0]
-        of_means *= max(1.0, float(np.median(batches * shifts.var(axis=0, ddof=1) / of_means)))
-        of_log_evidence = max(of_log_evidence, batches * shares.sum(axis=2).var(ddof=1))
-        excess = (shares @ ((values - mean) ** 2 / variance - 1).reshape(batches, -1, values.shape[1]))[:, 0]
-        details = details | {"sd_error": float(0.5 * np.sqrt(np.nanmax((excess**2).sum(axis=0))))}
-    kish, shape = effective_size(log_weights), pareto_k(log_weights)
-    diagnostics = {
-        "draws": count,
-        "efficiency": kish / count,
-        "pareto_k": shape,
-        "largest_weight": float(weights.max()),
-        "tail_is_safe": bool(tail_is_safe(shape, weights)),
-        **details,
-    }
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ess = float(min(kish, np.nanmin(np.append(variance / of_means, kish))))
-    log_evidence = float(log_sum_exp(log_weights) - np.log(count))
-    return Estimate(values, log_weights, log_evidence, math.sqrt(of_log_evidence), ess, diagnostics)
 
 
 class ImportanceSampler:

@@ -13,10 +13,11 @@ from ..arrays import Array, chunks, log_sum_exp, positions
 from ..priors import Family, Hierarchy, Prior
 from ..weights import tempered
 from .chart import Chart
-from .importance import LEAST_BATCHES, Batch, Estimate, ImportanceSampler, Integrand
+from .estimates import LEAST_BATCHES, Estimate
+from .hyperproposal import HyperProposal
+from .importance import Batch, ImportanceSampler, Integrand
 from .job import Job
 from .keeping import pool_tables
-from .proposal import Proposal
 from .remote import RemoteLikelihood
 
 # Hyperparameter values tried for each draw, from a stock this many times the number of draws.
@@ -30,22 +31,14 @@ class _Marginaliser:
     def __init__(self, family: Family, names: Sequence[str], rng: np.random.Generator) -> None:
         self._family, self._rng = family, rng
         self._hyper, self._members = positions(family.hyper.names, names), positions(family.member_names, names)
-        draws = family.hyper.sample(1024, rng)
-        self._chart = Chart.of(family.hyper, draws)
-        self._broad = self._chart.encode(draws)
+        self._proposal = HyperProposal(family.hyper, HYPERPRIOR_SHARE, rng)
 
     def fit(self, values: Array, weights: Array) -> None:
-        z = np.vstack([self._chart.encode(values[:, self._hyper]), self._broad])
-        shares = np.append(
-            (1 - HYPERPRIOR_SHARE) * weights, np.full(len(self._broad), HYPERPRIOR_SHARE / len(self._broad))
-        )
-        self._proposal = Proposal.fit(z, shares, self._rng)
+        self._proposal.fit(values[:, self._hyper], weights)
 
     def fill(self, values: Array) -> Array:
         """Write hyperparameters into `values`, and return ln of the members' marginal prior."""
-        z = self._proposal.sample(STOCK * len(values), self._rng)
-        stock, log_jacobian = self._chart.decode(z)
-        log_base = self._family.hyper.log_prob(stock) + log_jacobian - self._proposal.log_prob(z)
+        stock, log_base = self._proposal.sample(STOCK * len(values))
         estimates = np.empty(len(values))
         count = CANDIDATES * max(len(self._hyper) // 2, 1)
         for part in chunks(len(values), 2**18 // (count * len(self._members))):

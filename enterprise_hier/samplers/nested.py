@@ -14,7 +14,7 @@ import numpy as np
 
 from ..arrays import Array, digest
 from ..errors import InputError, SamplingError
-from .importance import Estimate, assess
+from .estimates import Estimate, assess
 from .job import Job
 from .joint import estimate_jointly
 from .remote import RemoteLikelihood

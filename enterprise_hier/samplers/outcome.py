@@ -12,7 +12,7 @@ from ..model import Model
 from ..result import Result
 from ..tabulation import population_bands, prior_tables
 from ..weights import effective_size, normalised, resample
-from .importance import Estimate
+from .estimates import Estimate
 
 PACKAGES = (
     "enterprise-hier",

@@ -11,7 +11,8 @@ from ..priors import Hierarchy
 from ..weights import log_ratio_of_sums, resample
 from .chart import Chart
 from .correlating import CorrelatedIntegrand
-from .importance import LEAST_BATCHES, Estimate, ImportanceSampler
+from .estimates import LEAST_BATCHES, Estimate
+from .importance import ImportanceSampler
 from .job import Job
 from .joint import estimate_jointly
 from .nested import MAX_DIMENSIONS

@@ -11,7 +11,8 @@ from ..priors import Hierarchy, Prior
 from ..result import Result
 from .chart import Chart
 from .designs import PICKS_RANGE, Design
-from .importance import MAX_POOL_VARIANCE, PROBES, Batch, Integrand, SharedError
+from .estimates import SharedError
+from .importance import MAX_POOL_VARIANCE, PROBES, Batch, Integrand
 from .keeping import Tables, kept_pools, pool_tables
 from .pool_tasks import design_task, pool_task
 from .pools import Pulsar

@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 from scipy.special import ndtr, ndtri
 
-from ..arrays import LOG_SQRT_2PI, Array, log_sum_exp, open_unit
+from ..arrays import LOG_SQRT_2PI, Array, log_sum_exp, open_unit, warp
 from ..weights import resample
 from .shears import Shears
 
@@ -57,7 +57,7 @@ class Proposal:
         )
         z, weights = z[kept], counts / counts.sum()
         knots = _fit_warps(z.T, weights, effective)
-        y = np.column_stack([np.interp(column, *pair) for column, *pair in zip(z.T, *knots, strict=True)])
+        y = warp(z, *knots)[0]
         shears = Shears.fit(y, weights, effective, leading)
         shears.forward(y)
         return cls(*knots, shears, *_fit_mixture(y, weights, effective, rng), leading)
@@ -78,20 +78,13 @@ class Proposal:
         return self._unwarped(_mixture_quantiles(u, ndtri(u), np.log(self.shares), self.means, self.choleskys))
 
     def log_prob(self, z: Array) -> Array:
-        y, log_slope = np.empty_like(z), np.zeros(len(z))
-        for i, (knots, images) in enumerate(zip(self.z, self.y, strict=True)):
-            piece = np.clip(np.searchsorted(knots, z[:, i]) - 1, 0, len(knots) - 2)
-            slope = (np.diff(images) / np.diff(knots))[piece]
-            y[:, i] = images[piece] + slope * (z[:, i] - knots[piece])
-            log_slope += np.log(slope)
+        y, log_slope = warp(z, self.z, self.y)
         log_slope += self.shears.forward(y)
         return log_sum_exp(_log_components(y, self.shares, self.means, self.choleskys), axis=0) + log_slope
 
     def _unwarped(self, y: Array) -> Array:
         self.shears.undo(y)
-        for i, (knots, images) in enumerate(zip(self.z, self.y, strict=True)):
-            y[:, i] = np.interp(y[:, i], images, knots)
-        return y
+        return warp(y, self.y, self.z)[0]
 
 
 def _fit_warps(z: Array, weights: Array, effective: float) -> tuple[Array, Array]:

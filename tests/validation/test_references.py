@@ -112,6 +112,7 @@ def test_reweighting_reaches_another_reference(old, new):
     result = eh.reweight(pooled(old), benchmark_model(new), **QUIET)
     print(new, result, result.diagnostics["reweighting"], result.diagnostics["seconds"])
     assert disagreements(result, new) == []
+    assert result.diagnostics["reweighting"].startswith("weights" if new == "array-hd" else "pools")
 
 
 @pytest.mark.parametrize("populations", [models.bivariate_populations, dict])
@@ -120,6 +121,7 @@ def test_reweighting_the_array_to_other_populations_agrees_with_a_fresh_run(popu
     results = eh.reweight(pooled("array-curn"), model, ess=1000, **QUIET), eh.sample(model, seed=9, **QUIET)
     print(populations.__name__, *results, [r.diagnostics["seconds"] for r in results])
     assert_agree(*results)
+    assert len(results[0].diagnostics["reused_pools"]) >= 20
 
 
 def test_the_arrays_predicted_sensitivity_matches_fresh_runs():
