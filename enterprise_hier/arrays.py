@@ -40,6 +40,11 @@ def log_sum_exp(values: Array, axis: int = -1) -> Array:
         return np.log(np.exp(values - top).sum(axis=axis)) + np.squeeze(top, axis=axis)
 
 
+def quantiles(draws: Array, levels: Sequence[float]) -> Array:
+    """NumPy's `quantile` of one array. Sorting is vectorised, and several times faster than its selection."""
+    return np.quantile(np.sort(draws), levels)
+
+
 def warp(x: Array, knots: Array, images: Array) -> tuple[Array, Array]:
     """Each column through its piecewise-linear map, continued beyond the knots. Also ln |dy/dx| of each row."""
     y, log_slope = np.empty_like(x), np.zeros(len(x))

@@ -2,14 +2,15 @@
 
 import json
 import re
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import compute, csv
 
-from .arrays import Array
+from .arrays import Array, Index
 from .errors import InputError
 from .files import PathLike, replacing
 
@@ -20,6 +21,7 @@ SIDECAR = "enterprise_hier.json"
 EXTRA_COLUMNS = 4
 DEFAULT_BURN = 0.25
 LEAST_ROWS = 20
+BLOCK_BYTES = 2**22
 
 
 def write_chain(
@@ -49,7 +51,8 @@ def write_chain(
         replacing(path / "pars.txt") as pars,
         replacing(path / "chain_1.txt") as chain,
     ):
-        np.savetxt(chain, np.hstack([rows, extras]), fmt="%.17g", delimiter="\t")
+        table = pa.table({str(i): column for i, column in enumerate([*rows.T, *extras.T])})
+        csv.write_csv(table, chain, csv.WriteOptions(include_header=False, delimiter="\t"))
         pars.write_text("".join(f"{name}\n" for name in names), encoding="utf-8")
         facts.write_text(json.dumps(sidecar))
 
@@ -91,15 +94,18 @@ def read_chain(folder: PathLike, burn: float | None) -> dict[str, Any]:
 
 
 def _rows(file: Path, parameters: int) -> Array:
-    lines = [line for line in file.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+    with file.open(encoding="utf-8-sig") as text:
+        try:
+            blocks = [_numbers(lines) for lines in iter(lambda: text.readlines(BLOCK_BYTES), [])]
+        except ValueError as error:
+            raise InputError(f"{file} is not a table of numbers: {error}") from None
+    values, widths = map(np.concatenate, zip(*blocks or [_numbers([])], strict=True))
+    width = int(widths[0]) if len(widths) else 0
     # A chain that is still running, or was killed, ends in part of a line.
-    if len(lines) > 1 and len(lines[-1].split()) < len(lines[0].split()):
-        lines.pop()
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            rows = np.loadtxt(lines, ndmin=2)
-    except ValueError as error:
-        raise InputError(f"{file} is not a table of numbers: {error}") from None
+    count = len(widths) - int(len(widths) > 1 and widths[-1] < width)
+    if len(odd := np.flatnonzero(widths[:count] != width)):
+        raise InputError(f"{file} is not a table of numbers: row {odd[0] + 1} has {widths[odd[0]]}, not {width}.")
+    rows = values[: count * width].reshape(count, width)
     if len(rows) < LEAST_ROWS or rows.shape[1] != parameters + EXTRA_COLUMNS:
         raise InputError(
             f"{file} has {len(rows)} rows of {rows.shape[1]} columns. With the {parameters} names in pars.txt, "
@@ -108,3 +114,10 @@ def _rows(file: Path, parameters: int) -> Array:
     if not np.isfinite(rows[:, :parameters]).all():
         raise InputError(f"{file} holds parameter values that are not finite.")
     return rows[:, :parameters]
+
+
+def _numbers(lines: list[str]) -> tuple[Array, Index]:
+    """The numbers in these lines, and how many each line that has any holds."""
+    kept = [numbers for line in lines if (numbers := line.partition("#")[0].strip())]
+    words = compute.ascii_split_whitespace(pa.array(kept, pa.large_string()))
+    return words.flatten().cast(pa.float64()).to_numpy(), words.value_lengths().to_numpy()

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter
 
-from .arrays import Array
+from .arrays import Array, quantiles
 from .files import PathLike, replacing
 
 BLUE, ORANGE, RED, GREY = "#1f6fb2", "#e08214", "#c0392b", "#777777"
@@ -48,6 +48,17 @@ def panels(count: int, columns: int = 4, size: tuple[float, float] = (3.2, 2.6))
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
+def even_panels(count: int, columns: int, size: tuple[float, float]) -> tuple[Figure, list[Any]]:
+    """`panels` with fixed margins, for when they are too many to lay out by their contents."""
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    width, height = size[0] * columns + 0.4, size[1] * rows + 0.7
+    figure = Plot(figsize=(width, height))
+    margins = {"left": 0.8 / width, "right": 1 - 0.2 / width, "bottom": 0.6 / height, "top": 1 - 0.65 / height}
+    grid = figure.add_gridspec(rows, columns, wspace=0.6 / size[0], hspace=0.8 / size[1], **margins)
+    return figure, [figure.add_subplot(grid[i]) for i in range(count)]
+
+
 def histogram(axes: Any, draws: Array, colour: str, label: str | None = None, limits: Any = None, **style: Any) -> None:
     density, edges = np.histogram(draws, BINS, range=limits or span([draws]), density=True)
     axes.stairs(density, edges, color=colour, label=label and plain(label), **({"linewidth": 1.3} | style))
@@ -57,7 +68,7 @@ def histogram(axes: Any, draws: Array, colour: str, label: str | None = None, li
 def span(sets: Sequence[Array], include: float | None = None) -> tuple[float, float]:
     """A range that shows nearly all of each set of draws."""
     ends = [
-        *(end for draws in sets for end in np.quantile(draws, [0.001, 0.999])),
+        *(end for draws in sets for end in quantiles(draws, [0.001, 0.999])),
         *([] if include is None else [include]),
     ]
     low, high = min(ends), max(ends)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtr
 
-from .arrays import Array
+from .arrays import Array, quantiles
 from .errors import InputError, SamplingError, nearest
 from .files import PathLike
 
@@ -81,7 +81,7 @@ class Result:
 
     def interval(self, name: str, level: float = 0.9) -> tuple[float, float, float]:
         """The lower end of the central credible interval, the median and the upper end."""
-        low, median, high = np.quantile(self.draws(name), [0.5 - level / 2, 0.5, 0.5 + level / 2])
+        low, median, high = quantiles(self.draws(name), [0.5 - level / 2, 0.5, 0.5 + level / 2])
         return float(low), float(median), float(high)
 
     def upper_limit(self, name: str, level: float = 0.95) -> float:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
+import h5py
 import numpy as np
-import xarray as xr
 
 from .errors import InputError
 from .files import PathLike, replacing
@@ -22,6 +22,8 @@ UNESCAPED = " +-.,:;=@#()[]{}<>&'\"!?*$^~|"
 
 
 def write(fields: Mapping[str, Any], path: PathLike) -> None:
+    import xarray as xr
+
     attributes = {"format": "enterprise_hier result", "format_version": FORMAT_VERSION}
     attributes |= {name: float(fields[name]) for name in NUMBERS}
     attributes |= {name: json.dumps(fields[name], default=lambda value: value.tolist()) for name in RECORDS}
@@ -48,27 +50,23 @@ def write(fields: Mapping[str, Any], path: PathLike) -> None:
 def read(path: PathLike) -> dict[str, Any]:
     contents = io.BytesIO(Path(path).read_bytes())
     try:
-        with xr.open_datatree(contents, engine="h5netcdf", decode_cf=False) as tree:
-            version = int(tree.attrs["format_version"])
-            fields = _fields(tree) if version <= FORMAT_VERSION else None
-    except (OSError, KeyError, ValueError, RuntimeError) as error:
+        # netCDF is HDF5, and h5py reads it several times faster than xarray does.
+        with h5py.File(contents) as file:
+            version = np.asarray(file.attrs["format_version"]).item()
+            fields = _fields(file) if version <= FORMAT_VERSION else None
+    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"{path} is not an enterprise_hier result, or it is damaged ({error}).") from error
     if fields is None:
         raise InputError(f"{path} has format version {version}; this release reads up to {FORMAT_VERSION}. Upgrade it.")
     return fields
 
 
-def _fields(tree: xr.DataTree) -> dict[str, Any]:
+def _fields(file: h5py.File) -> dict[str, Any]:
     tables = {}
-    for group, node in tree.children.items():
-        names = json.loads(node.attrs["names"])
-        dataset = node.to_dataset()
-        rows = (
-            [dataset.variables[name].values.ravel() for name in names]
-            if group in PER_DRAW
-            else dataset["values"].values
-        )
-        tables[unquote(group)] = dict(zip(map(unquote, names), rows, strict=True))
-    fields: dict[str, Any] = {name: float(tree.attrs[name]) for name in NUMBERS}
-    fields |= {name: json.loads(tree.attrs[name]) for name in RECORDS}
+    for name, group in file.items():
+        names = json.loads(group.attrs["names"])
+        rows = [group[variable][()].ravel() for variable in names] if name in PER_DRAW else group["values"][()]
+        tables[unquote(name)] = dict(zip(map(unquote, names), rows, strict=True))
+    fields: dict[str, Any] = {name: np.asarray(file.attrs[name]).item() for name in NUMBERS}
+    fields |= {name: json.loads(file.attrs[name]) for name in RECORDS}
     return fields | {"samples": tables.pop("posterior"), "tables": tables}

@@ -33,15 +33,10 @@ def parameter_rows(
     rows = []
     for name in names:
         draws = result.samples[name]
-        low, median, high = result.interval(name)
-        row = [name, *(digits(value, draws.std()) for value in (median, low, high, draws.mean(), draws.std()))]
+        mean, sd, (low, median, high) = draws.mean(), draws.std(), result.interval(name)
+        row = [name, *(digits(value, sd) for value in (median, low, high, mean, sd))]
         if truth is not None:
-            known = name in truth
-            row += (
-                [digits(truth[name], draws.std()), f"{(draws.mean() - truth[name]) / draws.std():+.1f}"]
-                if known
-                else ["", ""]
-            )
+            row += [digits(truth[name], sd), f"{(mean - truth[name]) / sd:+.1f}"] if name in truth else ["", ""]
         rows.append(row)
     return rows, [
         "parameter",

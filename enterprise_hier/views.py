@@ -1,5 +1,6 @@
 """The plots that analysts read: populations, shrinkage and noise spectra."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from .errors import InputError, nearest
 from .files import PathLike
 from .likelihood.array import ArrayLikelihood
 from .model import Model
-from .plots import BLUE, COLOURS, GREY, ORANGE, finished, panels, plain
+from .plots import BLUE, COLOURS, GREY, ORANGE, even_panels, finished, panels, plain
 from .result import Result
 
 INTERVAL = (0.05, 0.5, 0.95)
@@ -89,7 +90,9 @@ def plot_spectra(
     for pulsar in shown:
         if pulsar not in terms:
             raise InputError(f"{pulsar!r} is not a pulsar of the model. The nearest are {nearest(pulsar, terms)}.")
-    figure, axes = panels(len(shown), columns=5, size=(2.8, 2.3) if len(shown) > 2 else (5.0, 3.6))
+    figure, axes = even_panels(
+        len(shown), columns=max(5, math.isqrt(len(shown))), size=(2.8, 2.3) if len(shown) > 2 else (5.0, 3.6)
+    )
     colours: dict[str, str] = {}
     lines = {}
     for panel, pulsar in zip(axes, shown, strict=True):
@@ -98,17 +101,30 @@ def plot_spectra(
             if process.frequencies is None or not process.spectrum.names:
                 continue
             x = np.column_stack([result.draws(name)[:SPECTRUM_DRAWS] for name in process.spectrum.names])
-            low, median, high = np.sqrt(np.quantile(process.spectrum(x)[:, ::2], INTERVAL, axis=0))
+            # Logarithms on linear axes, since ticks on logarithmic ones take most of the time.
+            low, median, high = np.log10(np.quantile(process.spectrum(x)[:, ::2], INTERVAL, axis=0)) / 2
+            frequencies = np.log10(process.frequencies[::2])
             colour = colours.setdefault(process.label, COLOURS[len(colours) % len(COLOURS)])
-            panel.fill_between(process.frequencies[::2], low, high, color=colour, alpha=0.25, linewidth=0)
-            (lines[plain(process.label)],) = panel.loglog(process.frequencies[::2], median, color=colour)
+            panel.fill_between(frequencies, low, high, color=colour, alpha=0.25, linewidth=0)
+            (lines[plain(process.label)],) = panel.plot(frequencies, median, color=colour)
             tops.append(high.max())
         if tops:
-            panel.set_ylim(1e-4 * max(tops), 2 * max(tops))
-        panel.set_title(plain(pulsar), fontsize=10)
-    figure.supxlabel("frequency (Hz)", fontsize=10)
-    figure.supylabel("rms residual in each frequency bin (s)", fontsize=10)
-    figure.legend(lines.values(), lines.keys(), loc="outside upper center", ncols=max(len(lines), 1), frameon=False)
+            panel.set_ylim(max(tops) - 4, max(tops) + 0.3)
+        panel.locator_params(nbins=5, steps=[1, 5, 10])
+        panel.set_title(plain(pulsar), fontsize=10, y=1)
+    width, height = figure.get_size_inches()
+    figure.supxlabel("log10 frequency (Hz)", fontsize=10, y=0.08 / height)
+    figure.supylabel("log10 rms residual in each bin (s)", fontsize=10, x=0.08 / width)
+    top = (0.5, 1 - 0.02 / height)
+    figure.legend(
+        lines.values(),
+        lines.keys(),
+        loc="upper center",
+        bbox_to_anchor=top,
+        borderaxespad=0,
+        ncols=max(len(lines), 1),
+        frameon=False,
+    )
     return finished(figure, path)
 
 

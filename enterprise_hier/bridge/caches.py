@@ -61,6 +61,7 @@ def subset(pta: Any, collections: Sequence[Any]) -> Any:
     """A PTA of some of `pta`'s pulsars, sharing their signals."""
     part = object.__new__(type(pta))
     vars(part).update(_lasting(pta), _signalcollections=list(collections))
+    part._signal_dict = {signal.name: signal for collection in collections for signal in collection._signals}
     return part
 
 

@@ -104,7 +104,7 @@ def decorrelate(
 
 def _tuned_for(size: int) -> Recipe:
     tuned = Recipe.tuned()
-    return replace(tuned, hidden=max(tuned.hidden, min(4 * size, 256), size))
+    return replace(tuned, hidden=max(tuned.hidden, min(4 * size, 128), size))
 
 
 def _enough(block: Hierarchy, x: Array, draws: int, rng: np.random.Generator) -> Array:

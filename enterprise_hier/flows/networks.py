@@ -35,15 +35,19 @@ class MaskedSkewTransform(transforms.MaskedAffineAutoregressiveTransform):
         outputs = bent.sinh()
         return outputs, (log_scale + 0.5 * ((1 + outputs.square()) / (1 + affine.square())).log() + log_tail).sum(dim=1)
 
-    def _elementwise_inverse(self, inputs: torch.Tensor, predicted: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        log_scale, shift, log_tail, skew = self._unpacked(predicted)
-        outputs = (((inputs.asinh() - skew) / log_tail.exp()).sinh() - shift) / log_scale.exp()
-        return outputs, -self._elementwise_forward(outputs, predicted)[1]
+    def inverse(self, inputs: torch.Tensor, context: torch.Tensor | None = None) -> tuple[torch.Tensor, torch.Tensor]:
+        """One column at each step, where nflows would transform all of them again."""
+        outputs = torch.zeros_like(inputs)
+        for i in range(self.features):
+            predicted = self.autoregressive_net(outputs, context)[:, 4 * i : 4 * i + 4]
+            log_scale, shift, log_tail, skew = self._unpacked(predicted)
+            outputs[:, [i]] = (((inputs[:, [i]].asinh() - skew) / log_tail.exp()).sinh() - shift) / log_scale.exp()
+        return outputs, -self.forward(outputs, context)[1]
 
     def _unpacked(self, predicted: torch.Tensor) -> tuple[torch.Tensor, ...]:
         # Soft limits keep the map finite however far out its context lies.
         limits = predicted.new_tensor([4.0, 16.0, 0.7, 2.0])
-        return ((predicted.view(-1, self.features, 4) / limits).tanh() * limits).unbind(dim=2)
+        return ((predicted.unflatten(1, (-1, 4)) / limits).tanh() * limits).unbind(dim=2)
 
 
 def build_network(recipe: Recipe, features: int, context_features: int) -> Any:

@@ -6,9 +6,10 @@ ln L = offset - (χ² + ln det(1 + φ TᵀN⁻¹T)) / 2, where offset = -ln det(
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from ..arrays import Array, Index
@@ -17,6 +18,8 @@ from ..arrays import Array, Index
 WEIGHT_TOLERANCE = 3e-11
 # Values stored for those expansions; beyond this, each matrix is summed over the TOAs.
 MAX_EXPANSION_VALUES = 2**26
+# For a lone point, reading one shape's matrix takes as long as summing over this many TOAs.
+TOAS_PER_SHAPE = 6
 
 
 class Gram(Protocol):
@@ -123,12 +126,16 @@ class WhiteGram:
         return {"noise": self.noise, "columns": self.columns}
 
     def _weighted(self, weights: Array) -> Array:
-        # For a point or two, reading the stored matrices takes longer than summing over the TOAs.
-        if len(weights) <= 2 or self._expansion is None:
-            scaled = (self.columns * np.sqrt(row)[:, None] for row in weights)
-            return np.array([columns.T @ columns for columns in scaled])
-        analysis, triangles, unpack = self._expansion
-        return np.take((analysis @ weights.T).T @ triangles, unpack, axis=1)
+        expansion = self._expansion
+        if expansion is None:
+            return _summed(self.columns, weights)
+        amounts = (expansion.analysis @ weights.T).T
+        if len(weights) > 2:
+            return np.take(amounts @ expansion.triangles, expansion.unpack, axis=1)
+        matrices = _summed(expansion.few_columns, weights[:, expansion.few])
+        if count := expansion.of_many:
+            matrices += np.take(amounts[:, :count] @ expansion.triangles[:count], expansion.unpack, axis=1)
+        return matrices
 
     def _subtract_ecorr(self, matrices: Array, weights: Array, ecorr: Array) -> Array:
         """Sherman-Morrison for each epoch, in place. Returns what ECORR adds to ln det N."""
@@ -141,27 +148,45 @@ class WhiteGram:
         return np.log(growth).sum(axis=1)
 
     @cached_property
-    def _expansion(self) -> tuple[Any, Array, Index] | None:
-        """The map from weights to amounts of each shape, the shapes' packed matrices, and how to unpack."""
-        size = self.columns.shape[1]
-        groups = [np.flatnonzero(self.noise.group == g) for g in range(self.noise.covers.shape[1])]
-        shapes = [_weight_shapes(self.noise.errors[toas] ** 2) for toas in groups]
-        if sum(map(len, shapes)) * size**2 / 2 > MAX_EXPANSION_VALUES:
+    def _expansion(self) -> "_Expansion | None":
+        size, variances = self.columns.shape[1], self.noise.errors**2
+        members = (np.flatnonzero(self.noise.group == g) for g in range(self.noise.covers.shape[1]))
+        groups = [(toas, _weight_shapes(variances[toas])) for toas in members]
+        count = sum(len(shapes) for _, shapes in groups)
+        if count * size**2 / 2 > MAX_EXPANSION_VALUES:
             return None
         upper = np.triu_indices(size)
-        analysis = np.zeros((sum(map(len, shapes)), len(self.columns)))
-        triangles = np.empty((len(analysis), len(upper[0])))
-        row = 0
-        for toas, own in zip(groups, shapes, strict=True):
-            errors = self.noise.errors[toas]
-            whitened = self.columns[toas] / errors[:, None]
-            for shape in own:
-                analysis[row, toas] = shape * errors**2
+        analysis, triangles = np.zeros((count, len(variances))), np.empty((count, len(upper[0])))
+        few, of_many, row = np.ones(len(variances), dtype=bool), 0, 0
+        for toas, shapes in sorted(groups, key=lambda group: len(group[1]) / len(group[0])):
+            whitened = self.columns[toas] / self.noise.errors[toas, None]
+            for shape in shapes:
+                analysis[row, toas] = shape * variances[toas]
                 triangles[row] = ((whitened.T * shape) @ whitened)[upper]
                 row += 1
+            if len(toas) > TOAS_PER_SHAPE * len(shapes):
+                few[toas], of_many = False, row
         unpack = np.empty((size, size), dtype=np.intp)
         unpack[upper] = unpack[upper[::-1]] = np.arange(len(upper[0]))
-        return sparse.csr_array(analysis), triangles, unpack
+        return _Expansion(sparse.csr_array(analysis), triangles, unpack, of_many, few, self.columns[few])
+
+
+class _Expansion(NamedTuple):
+    """The map from weights to amounts of each shape, the shapes' packed matrices, and how to unpack those.
+
+    The first `of_many` shapes belong to groups of many TOAs; `few` marks the TOAs of the other groups.
+    """
+
+    analysis: Any
+    triangles: Array
+    unpack: Index
+    of_many: int
+    few: NDArray[np.bool_]
+    few_columns: Array
+
+
+def _summed(columns: Array, weights: Array) -> Array:
+    return np.array([scaled.T @ scaled for scaled in (columns * np.sqrt(row)[:, None] for row in weights)])
 
 
 def _weight_shapes(variances: Array) -> Array:
