@@ -69,7 +69,8 @@ def time_models(pta, populations):
     timed("with_populations", lambda: model.with_populations(populations))
     timed("simulate", lambda: eh.simulate(model, seed=1))
     timed("as_pta", model.as_pta)
-    timed("as_nessai", model.as_nessai)
+    if len(model.data) == 1:
+        timed("as_nessai", model.as_nessai)
     x = timed("sample_prior, 10,000", lambda: model.sample_prior(10_000, 1))
     timed("log_prior, 10,000", lambda: model.log_prior(x))
     timed("independence", lambda: eh.independence(model, draws=2 * KERNEL_DRAWS), lambda: stock_independence(model))

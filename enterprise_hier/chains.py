@@ -104,7 +104,7 @@ def _rows(file: Path, parameters: int) -> Array:
     # A chain that is still running, or was killed, ends in part of a line.
     count = len(widths) - int(len(widths) > 1 and widths[-1] < width)
     if len(odd := np.flatnonzero(widths[:count] != width)):
-        raise InputError(f"{file} is not a table of numbers: row {odd[0] + 1} has {widths[odd[0]]}, not {width}.")
+        raise InputError(f"In {file}, row {odd[0] + 1} has {widths[odd[0]]} numbers and the first has {width}.")
     rows = values[: count * width].reshape(count, width)
     if len(rows) < LEAST_ROWS or rows.shape[1] != parameters + EXTRA_COLUMNS:
         raise InputError(

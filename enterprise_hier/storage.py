@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
+import h5netcdf
 import h5py
 import numpy as np
 
+from .arrays import Array
 from .errors import InputError
 from .files import PathLike, replacing
 
@@ -22,35 +24,35 @@ UNESCAPED = " +-.,:;=@#()[]{}<>&'\"!?*$^~|"
 
 
 def write(fields: Mapping[str, Any], path: PathLike) -> None:
-    import xarray as xr
-
     attributes = {"format": "enterprise_hier result", "format_version": FORMAT_VERSION}
     attributes |= {name: float(fields[name]) for name in NUMBERS}
     attributes |= {name: json.dumps(fields[name], default=lambda value: value.tolist()) for name in RECORDS}
-    groups = {"/": xr.Dataset(attrs=attributes)}
-    for group, table in {"posterior": fields["samples"], **fields["tables"]}.items():
-        names, rows = [quote(name, UNESCAPED) for name in table], np.array(list(table.values()))
-        if group in PER_DRAW:
-            variables = {name: (("chain", "draw"), row[None]) for name, row in zip(names, rows, strict=True)}
-            dataset = xr.Dataset(variables, {"chain": [0], "draw": np.arange(rows.shape[1])})
-        else:
-            dataset = xr.Dataset({"values": (("row", "column"), rows)})
-        groups[quote(group, "_")] = dataset.assign_attrs(names=json.dumps(names))
-    # Checksums make a damaged file fail to load, rather than load wrongly.
-    encoding = {
-        f"/{name}": {v: {"fletcher32": True} for v in group.data_vars} for name, group in groups.items() if name != "/"
-    }
     # Built in memory, since HDF5 does not recover from a full disk.
     contents = io.BytesIO()
-    xr.DataTree.from_dict(groups).to_netcdf(contents, engine="h5netcdf", encoding=encoding)
+    with h5netcdf.File(contents, "w") as file:
+        file.attrs.update(attributes)
+        for name, table in {"posterior": fields["samples"], **fields["tables"]}.items():
+            _write_table(file.create_group(quote(name, "_")), table, name in PER_DRAW)
     with replacing(path) as partial:
         partial.write_bytes(contents.getbuffer())
+
+
+def _write_table(group: h5netcdf.Group, table: Mapping[str, Array], per_draw: bool) -> None:
+    names, rows = [quote(name, UNESCAPED) for name in table], np.array(list(table.values()))
+    group.attrs["names"] = json.dumps(names)
+    sizes = {"chain": 1, "draw": rows.shape[1]} if per_draw else {"row": len(rows), "column": rows.shape[1]}
+    group.dimensions = sizes
+    for dimension, size in sizes.items() if per_draw else ():
+        group.create_variable(dimension, (dimension,), data=np.arange(size))
+    for name, values in zip(names, rows[:, None], strict=True) if per_draw else [("values", rows)]:
+        # Checksums make a damaged file fail to load, rather than load wrongly.
+        group.create_variable(name, tuple(sizes), data=values, fletcher32=True)
 
 
 def read(path: PathLike) -> dict[str, Any]:
     contents = io.BytesIO(Path(path).read_bytes())
     try:
-        # netCDF is HDF5, and h5py reads it several times faster than xarray does.
+        # netCDF is HDF5, and h5py reads it several times faster than h5netcdf does.
         with h5py.File(contents) as file:
             version = np.asarray(file.attrs["format_version"]).item()
             fields = _fields(file) if version <= FORMAT_VERSION else None

@@ -78,8 +78,7 @@ def test_the_declared_dependencies_are_those_imported():
     )
     providers = packages_distributions()
     imported = {providers[module][0].lower().replace("_", "-") for module in modules}
-    # xarray imports h5netcdf for us.
-    assert imported | {"h5netcdf"} == declared
+    assert imported == declared
 
 
 def test_heavy_libraries_load_only_when_needed():

@@ -304,6 +304,7 @@ def test_ecorr_is_used_where_it_is_given(folder):
         ("log10_t2equad", None, "no EQUAD.*'L2'"),
         ("log10_t2equad", 0.5, "log10 of a time"),
         ("efac", "n/a", "positive number"),
+        ("efac", float("nan"), "positive number"),
     ],
 )
 def test_a_backend_without_usable_noise_is_named(folder, ending, value, message):
