@@ -96,6 +96,8 @@ def corner_plot(samples: Mapping[str, Array], truth: Mapping[str, float]) -> Fig
     figure = Plot(figsize=(side + margin + 0.2,) * 2)
     start, stop = margin / (side + margin + 0.2), 1 - 0.2 / (side + margin + 0.2)
     grid = figure.add_gridspec(count, count, left=start, bottom=start, right=stop, top=stop, wspace=0.06, hspace=0.06)
+    # Bins stop where the draws do, or a posterior would seem to fall away at its prior's bound.
+    binned = {name: span([samples[name]]) for name in names}
     limits = {name: _padded(span([samples[name]], truth.get(name)), name in truth) for name in names}
     for row, down in enumerate(names):
         for column, across in enumerate(names[: row + 1]):
@@ -103,9 +105,9 @@ def corner_plot(samples: Mapping[str, Array], truth: Mapping[str, float]) -> Fig
             axes.locator_params(nbins=4, prune="both")
             axes.tick_params(labelsize=7)
             if row == column:
-                histogram(axes, samples[across], BLUE, limits=limits[across])
+                histogram(axes, samples[across], BLUE, limits=binned[across])
             else:
-                contours(axes, samples[across], samples[down], [limits[across], limits[down]], BLUE)
+                contours(axes, samples[across], samples[down], [binned[across], binned[down]], BLUE)
                 axes.set_ylim(limits[down])
                 if down in truth:
                     axes.axhline(truth[down], color=RED, linewidth=0.9)

@@ -31,7 +31,7 @@ def adapt(
     trial: Callable[[Proposal, int], tuple[Array, Array]],
     rng: np.random.Generator,
     good_enough: float,
-    observe: Callable[[Array], None] = lambda weights: None,
+    observe: Callable[[Array, float], None] = lambda weights, power: None,
     least_rounds: int = 1,
     max_growth: int = MAX_GROWTH,
 ) -> Adapted:
@@ -40,7 +40,7 @@ def adapt(
     `trial(proposal, growth)` returns draws and their log weights, `growth` times the usual number.
     Each fit is to the weights raised to a power that leaves enough effective draws. That is a step
     along the geometric path to the target, short enough not to drop a mode by chance. `observe`
-    is shown each round's tempered weights.
+    is shown each round's tempered weights, and that power.
     """
     kept: list[tuple[Array, Array]] = []
     growth, idle, settled, best, previous = 1, 0, 0, -np.inf, 0.0
@@ -49,7 +49,7 @@ def adapt(
         if not np.isfinite(log_weights).any():
             raise SamplingError(f"The posterior density was zero at all of {len(z)} draws. Check the priors' ranges.")
         weights, power = tempered(log_weights, 0.12 * len(z) / np.sqrt(growth))
-        observe(weights)
+        observe(weights, power)
         efficiency = effective_size(log_weights) / len(z)
         # Close to the target, earlier rounds describe it too. Each counts by its effective size.
         kept = [*(kept[-3:] if power > 0.6 else []), (z, weights / (weights**2).sum())]

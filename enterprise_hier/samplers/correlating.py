@@ -57,7 +57,7 @@ class CorrelatedIntegrand(Integrand):
             corrected.append(Batch(batch.values, log_likelihood, batch.extras | {"uncorrelated": batch.log_likelihood}))
         return corrected
 
-    def observe(self, batch: Batch, weights: Array) -> None:
+    def observe(self, batch: Batch, weights: Array, power: float = 1.0) -> None:
         if not self.bridging:
             return
         likelihood, coupling = self._pools.likelihood, self._pools.likelihood.coupling

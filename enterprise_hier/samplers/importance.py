@@ -59,8 +59,8 @@ class Integrand(ABC):
         `learn`, the integrand may tune itself to them.
         """
 
-    def observe(self, batch: Batch, weights: Array) -> None:  # noqa: B027
-        """See a round of adaptation, with its tempered weights."""
+    def observe(self, batch: Batch, weights: Array, power: float = 1.0) -> None:  # noqa: B027
+        """See a round of adaptation, with its weights and the power to which they were tempered."""
 
     def shared_error(self, batches: Sequence[Batch], probes: Array) -> SharedError:
         return SharedError()
@@ -98,10 +98,10 @@ class ImportanceSampler:
             self._progress.note(f"adapting, round {self.rounds}: {effective_size(log_weights) / len(z):.1%} efficient")
             return z, log_weights
 
-        def observe(weights: Array) -> None:
+        def observe(weights: Array, power: float) -> None:
             x, batch = seen
             self.probes, self.latest = x[resample(weights, PROBES, self._rng)], (batch, weights)
-            integrand.observe(batch, weights)
+            integrand.observe(batch, weights, power)
 
         adapted = adapt(self.proposal, trial, self._rng, 0.4, observe, least_rounds, max_growth)
         self.proposal = adapted.proposal

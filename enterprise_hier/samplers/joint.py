@@ -72,7 +72,7 @@ class JointIntegrand(Integrand):
     def log_prior(self, x: Array) -> Array:
         return self._prior.log_prob(x[:, self._others])
 
-    def observe(self, batch: Batch, weights: Array) -> None:
+    def observe(self, batch: Batch, weights: Array, power: float = 1.0) -> None:
         for marginaliser in self._marginalisers:
             marginaliser.fit(batch.values, weights)
 

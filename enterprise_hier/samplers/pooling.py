@@ -23,6 +23,7 @@ MAX_OUTER = 80
 MAX_SLOW_COUNT = 2**15
 # Variance that picking may add to the array's ln L. It is independent between draws, so it only costs efficiency.
 PICKING_VARIANCE = 0.2
+FIRST_POWER = 0.01
 
 
 def obstacle(prior: Prior, likelihood: Likelihood) -> str | None:
@@ -84,6 +85,7 @@ class PooledIntegrand(Integrand):
         self.batch_size = 1024 * max(4, len(outer) // 6)
         self.messages: list[Array | None] = [None] * len(self._parcels)
         self.designs: list[Design] = []
+        self._power = FIRST_POWER
         self.kept: list[list[Array]] = [[] for _ in self._parcels]
 
     def log_prior(self, x: Array) -> Array:
@@ -114,7 +116,8 @@ class PooledIntegrand(Integrand):
     def evaluate(
         self, stage: str, points: Sequence[Array], log_bases: Sequence[Array], probes: Array, learn: bool
     ) -> list[Batch]:
-        noise = max(PICKING_VARIANCE / len(self.designs), 1e-3) if learn else None
+        # Tempering scales the noise in ln L as it does ln L itself, so early rounds need few picks.
+        noise = max(PICKING_VARIANCE / len(self.designs), 1e-3) / self._power**2 if learn else None
         tasks = [
             Task(pool_task, parcel, (design, _next_kept(kept, learn), x, probes, message, noise, self._seed()))
             for parcel, design, kept, message in zip(self._parcels, self.designs, self.kept, self.messages, strict=True)
@@ -138,6 +141,9 @@ class PooledIntegrand(Integrand):
             }
             batches.append(Batch(values, np.sum([part["log_likelihood"] for part in parts], axis=0), extras))
         return batches
+
+    def observe(self, batch: Batch, weights: Array, power: float = 1.0) -> None:
+        self._power = power
 
     def shared_error(self, batches: Sequence[Batch], probes: Array) -> SharedError:
         """The pools' error, from how their estimates at the same probes differ between batches.
