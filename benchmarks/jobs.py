@@ -17,6 +17,11 @@ def problem(name):
     """A benchmark's PTA and populations, or those of an input that nothing was tuned on."""
     if name == "free-white":
         return models.build_pta([models.pulsar("J1744-1134")], free_white=True), {}
+    if name == "array-free-spectrum":
+        psrs = [models.pulsar(psr) for psr in models.epta_names()]
+        spectrum = gp_priors.free_spectrum(log10_rho=parameter.Uniform(-9, -4, size=30)("gw_log10_rho"))
+        signals = models.signals(models.span(psrs)) + models.common("curn", models.span(psrs), 30, spectrum)
+        return models.assemble(psrs, signals), models.populations("array")
     psr = eh.synthetic_pulsar(1, cadence=0.4) if name == "19000-toas" else models.pulsar("J1600-3053")
     free = gp_priors.free_spectrum(log10_rho=parameter.Uniform(-9, -4, size=30))
     options = {
@@ -34,9 +39,21 @@ def ours(seed, name, sampler="auto"):
     start = time.perf_counter()
     result = eh.sample(eh.Model(pta, populations), sampler=sampler, seed=seed, progress=False)
     seconds = time.perf_counter() - start
-    if populations and (faults := models.disagreements(result, name)):
+    if name in models.REFERENCES and (faults := models.disagreements(result, name)):
         raise RuntimeError(f"The run does not agree with its reference: {faults}")
     return result.ess, seconds
+
+
+def changed(seed, old, new, reuse):
+    """The model `new` on the data of `old`: from a result of that, or afresh."""
+    model = models.benchmark_model(old)
+    populations = {"bivariate": models.bivariate_populations(), "fixed": {}}
+    target = model.with_populations(populations[new]) if new in populations else models.benchmark_model(new)
+    earlier = eh.sample(model, seed=seed, progress=False) if reuse else None
+    start = time.perf_counter()
+    result = eh.reweight(earlier, target, progress=False) if reuse else eh.sample(target, seed=seed, progress=False)
+    print(result, result.diagnostics.get("reweighting", ""))
+    return 1, time.perf_counter() - start
 
 
 def stock_nessai(seed, name):

@@ -14,6 +14,7 @@ from enterprise_hier.config.pulsars import read_feather
 # Holds data/epta_dr2, data/ng15 and reference; none of it is part of the project.
 SHARED = Path(os.environ.get("ENTERPRISE_HIER_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 THREE = ["J0613-0200", "J1744-1134", "J1909-3744"]
+REFERENCES = ("single", "single-uniform", "three-curn", "array", "array-curn", "array-hd")
 NOISE = ["red_noise_log10_A", "red_noise_gamma", "dm_gp_log10_A", "dm_gp_gamma"]
 BOUNDS = {"log10_A": (-18, -10), "gamma": (0, 7)}
 ORFS = {"hd": utils.hd_orf, "monopole": utils.monopole_orf, "dipole": utils.dipole_orf}

@@ -45,14 +45,33 @@ GROUPS = {
             ("as_pta", 1, SEEDS, "chain", "single", 60_000, False),
         ]
     ],
-    "white": [
+    "untuned": [
         [
-            ("stock PTMCMCSampler, free white noise", 1, SEEDS[:1], "chain", "free-white", 40_000, True),
-            ("pooled, free white noise", 1, SEEDS[:1], "ours", "free-white"),
+            (f"{name}: stock PTMCMCSampler", 1, SEEDS[:1], "chain", name, steps, True),
+            (f"{name}: pooled", 1, SEEDS[:1], "ours", name),
         ]
+        for name, steps in (
+            ("free-white", 40_000),
+            ("19000-toas", 40_000),
+            ("300-frequencies", 20_000),
+            ("free-spectrum", 100_000),
+        )
     ],
     "array-baseline": [[("stock PTMCMCSampler, array-curn", 1, SEEDS[:1], "chain", "array-curn", 30_000, True)]],
     "array": [[(name, 2, SEEDS, "ours", name) for name in ("array-curn", "array-hd")]],
+    "spectrum": [[("array-free-spectrum", 2, SEEDS[:1], "ours", "array-free-spectrum")]],
+    "reweight": [
+        [
+            (f"{old} to {new}: {how}", 2, SEEDS[:1], "changed", old, new, how == "reweight")
+            for how in ("afresh", "reweight")
+        ]
+        for old, new in (
+            ("array-curn", "array-hd"),
+            ("array-curn", "bivariate"),
+            ("array-curn", "fixed"),
+            ("array", "bivariate"),
+        )
+    ],
     "scaling": [[(f"{count} simulated pulsars", 2, SEEDS[:1], "simulated", count) for count in (25, 100, 250)]],
 }
 

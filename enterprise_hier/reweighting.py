@@ -17,7 +17,7 @@ from .model import Model
 from .priors import Hierarchy
 from .result import LEVELS, Result
 from .samplers.estimates import Estimate, assess
-from .samplers.keeping import tables_of_pools
+from .samplers.keeping import CHECK_TOLERANCE, tables_of_pools
 from .samplers.outcome import RESAMPLING_MARGIN, make_result
 from .samplers.progress import Progress
 from .samplers.remote import RemoteLikelihood
@@ -150,7 +150,9 @@ def _correlated(
         gains = np.append(gains, gain(slice(len(gains), count)))
         x, own = values[: len(gains)], log_ratio[: len(gains)]
         found, reach = _assessed(result, x, own + gains, _largest_share(normalised(own + gains), x, owners))
-        if (found.ess >= goal and found.diagnostics["tail_is_safe"]) or reach <= goal or len(x) == len(values):
+        done = found.ess >= goal and found.diagnostics["tail_is_safe"]
+        # Close to what all the draws would give, the last gains cost more than pools do.
+        if done or reach < 1.2 * goal or len(x) == len(values):
             factor, error = log_ratio_of_sums(own + gains, own, found.ess)
             found.diagnostics.update(log_bayes_factor=factor, log_bayes_factor_error=error)
             return found
@@ -204,4 +206,4 @@ def _check_edges(result: Result, names: Sequence[str], bounds: Array, weights: A
 
 def _is_old_likelihood(result: Result, likelihood: Likelihood, physical: Array) -> bool:
     stored = result.tables["likelihood_check"]["log_likelihood"]
-    return bool(np.allclose(likelihood(physical[: len(stored)]), stored, rtol=0, atol=1e-5))
+    return bool(np.allclose(likelihood(physical[: len(stored)]), stored, rtol=0, atol=CHECK_TOLERANCE))

@@ -99,6 +99,14 @@ def test_only_a_pulsar_whose_noise_changed_loses_its_pools():
     cases.assert_agree(new, eh.sample(model, seed=7, **QUIET))
 
 
+def test_pools_averaged_over_a_common_process_never_stand_for_a_model_without_it():
+    # So quiet a background leaves ln L as it is, so only the terms' shapes tell the two models apart.
+    silent = {"gw_log10_A": eh.UniformPopulation(-30, -29)}
+    old = eh.sample(cases.small_array().with_populations(silent), seed=1, **QUIET)
+    new = eh.reweight(old, eh.Model(cases.red_pta(cases.array_pulsars())), **QUIET)
+    cases.assert_agree(new, old)
+
+
 def test_a_result_without_pools_is_sampled_again(array_result):
     tables = {name: table for name, table in array_result.tables.items() if not name.startswith(("pool", "term"))}
     model = cases.small_array().with_populations(None)

@@ -51,7 +51,9 @@ class Design:
         mixed = np.concatenate([share * part for share, part in zip(FIT_SHARES, parts, strict=True)])
         recent = z[resample(mixed[: -len(self.alone)], len(self.recent), rng)]
         variance = PROBE_SETS**2 * shares.reshape(len(shares), -1, PROBE_SETS).sum(axis=1).var(axis=1, ddof=1).mean()
-        picks = self.picks * (4 if variance > 4 * noise else 2 if variance > noise else 0.5 if variance < noise / 8 else 1)
+        picks = self.picks * (
+            4 if variance > 4 * noise else 2 if variance > noise else 0.5 if variance < noise / 8 else 1
+        )
         proposal = Proposal.fit(z, mixed, rng, effective=len(hits), leading=self.proposal.leading)
         return dataclasses.replace(self, proposal=proposal, recent=recent, picks=int(np.clip(picks, *PICKS_RANGE)))
 

@@ -18,6 +18,8 @@ MAX_BATCHES = 8
 # A pool serves a prior whose draws, but for this share at either end, lie in the range that was searched.
 UNSEARCHED_SHARE = 0.01
 LEAST_POINTS = 100
+# A likelihood counts as unchanged if it agrees at this many posterior draws, of which some will be loud.
+CHECKED_DRAWS, CHECK_TOLERANCE = 16, 1e-5
 
 Tables = dict[str, dict[str, Array]]
 
@@ -68,9 +70,14 @@ def _row_names(batch: int, pulsar: str, names: Sequence[str]) -> list[str]:
     return [f"{batch} {name}" for name in (*names, f"{pulsar} log guide", f"{pulsar} log value")]
 
 
+def term_check(term: Term, samples: Mapping[str, Array]) -> Array:
+    """What identifies a term: how many parameters and common columns it has, and ln L at the first draws."""
+    x = np.array([samples[name][:CHECKED_DRAWS] for name in term.names]).reshape(len(term.names), CHECKED_DRAWS)
+    return np.append([len(term.names), len(term.common.columns)], term.log_likelihood(x.T))
+
+
 def _is_unchanged(term: Term, result: Result) -> bool:
     stored = result.tables.get("term_check", {}).get(term.pulsar)
     if stored is None or not set(term.names) <= result.samples.keys():
         return False
-    x = np.column_stack([result.samples[name][: len(stored)] for name in term.names])
-    return bool(np.allclose(term.log_likelihood(x), stored, rtol=0, atol=1e-5))
+    return bool(np.allclose(term_check(term, result.samples), stored, rtol=0, atol=CHECK_TOLERANCE))

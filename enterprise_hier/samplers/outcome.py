@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, positions
-from ..likelihood.array import ArrayLikelihood, Likelihood
+from ..arrays import positions
+from ..likelihood.array import ArrayLikelihood
 from ..model import Model
 from ..result import Result
 from ..tabulation import population_bands, prior_tables
 from ..weights import effective_size, normalised, resample
 from .estimates import Estimate
+from .keeping import CHECKED_DRAWS, term_check
 
 PACKAGES = (
     "enterprise-hier",
@@ -44,11 +45,12 @@ def make_result(
     ess = 1 / (1 / estimate.ess + (fractions * (1 - fractions)).sum() / count**2)
     values = estimate.values[rows]
     samples = prior.outputs(values)
-    physical = values[:4, positions(model.physical_names, prior.sampled_as.names)]
+    physical = values[:CHECKED_DRAWS, positions(model.physical_names, prior.sampled_as.names)]
+    terms = model.likelihood.terms if isinstance(model.likelihood, ArrayLikelihood) else ()
     tables = {
         "sample_stats": {"log_prior": prior.sampled_as.log_prob(values)},
         "likelihood_check": {"log_likelihood": model.likelihood(physical)},
-        "term_check": _term_values(model.likelihood, physical),
+        "term_check": {term.pulsar: term_check(term, samples) for term in terms},
         "prior_bounds": dict(zip(("lower", "upper"), prior.sampled_as.bounds.T.copy(), strict=True)),
         **prior_tables(prior, rng),
         **population_bands(prior.hierarchy, samples),
@@ -66,13 +68,6 @@ def make_result(
         versions=versions(),
         tables={name: table for name, table in tables.items() if table},
     )
-
-
-def _term_values(likelihood: Likelihood, x: Array) -> dict[str, Array]:
-    if not isinstance(likelihood, ArrayLikelihood):
-        return {}
-    pairs = zip(likelihood.terms, likelihood.inputs, strict=True)
-    return {term.pulsar: term.log_likelihood(x[:, inputs]) for term, inputs in pairs}
 
 
 def versions() -> dict[str, str]:

@@ -90,7 +90,7 @@ class Proposal:
 def _fit_warps(z: Array, weights: Array, effective: float) -> tuple[Array, Array]:
     """Knots of piecewise-linear maps to a standard normal, from a small mixture for each row of `z`."""
     dims = len(z)
-    count = int(np.clip(effective / (12 * dims), 1, 4))
+    count = int(np.clip(effective / (4 * dims), 1, 4))
     centre = z @ weights
     spread = np.sqrt(np.maximum((z - centre[:, None]) ** 2 @ weights, 1e-18))
     standard = ((z - centre[:, None]) / spread[:, None]).astype(np.float32)[:, None]

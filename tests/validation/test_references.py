@@ -24,7 +24,7 @@ def pooled(name, seed=1):
     return eh.sample(benchmark_model(name), sampler="pooled", seed=seed, **QUIET)
 
 
-@pytest.mark.parametrize("name", ["array-curn", "array-hd", "array", "three-curn", "single", "single-uniform"])
+@pytest.mark.parametrize("name", models.REFERENCES)
 def test_pools_agree_for_three_seeds(name, tmp_path):
     for seed in (1, 2, 3):
         result = pooled(name, seed)
@@ -122,6 +122,17 @@ def test_reweighting_the_array_to_other_populations_agrees_with_a_fresh_run(popu
     print(populations.__name__, *results, [r.diagnostics["seconds"] for r in results])
     assert_agree(*results)
     assert len(results[0].diagnostics["reused_pools"]) >= 20
+
+
+def test_the_array_is_reweighted_to_a_hyperprior_without_bounds():
+    population = eh.NormalPopulation(stats.norm(-14, 0.5), Uniform(0.1, 3), BOUNDS["log10_A"])
+    model = benchmark_model("array-curn").with_populations(
+        models.populations("array") | {"*_red_noise_log10_A": population}
+    )
+    results = eh.reweight(pooled("array-curn"), model, **QUIET), eh.sample(model, seed=9, **QUIET)
+    print(*results, [r.diagnostics["seconds"] for r in results])
+    assert results[0].diagnostics["reweighting"] == "weights"
+    assert_agree(*results)
 
 
 def test_the_arrays_predicted_sensitivity_matches_fresh_runs():

@@ -39,7 +39,13 @@ def test_fifty_white_noise_parameters_match_quadrature(sampler, seed):
         own, *pair = backend_posterior(psr.toaerrs[backend == b], psr.residuals[backend == b])
         log_evidence += own
         moments.update(zip((f"{psr.name}_b{b:02d}_{name}" for name in ("efac", "log10_t2equad")), pair, strict=True))
-    result = eh.sample(eh.Model(assemble([psr], SignalCollection([white(free=True)]))), sampler=sampler, seed=seed, **QUIET)
+    result = eh.sample(
+        eh.Model(assemble([psr], SignalCollection([white(free=True)]))), sampler=sampler, seed=seed, **QUIET
+    )
     miss = max(abs(result.samples[name].mean() - mean) / sd for name, (mean, sd) in moments.items())
-    print(result, f"ln Z off by {result.log_evidence - log_evidence:.3f}, means by {miss:.3f} sd", result.diagnostics["seconds"])
+    print(
+        result,
+        f"ln Z off by {result.log_evidence - log_evidence:.3f}, means by {miss:.3f} sd",
+        result.diagnostics["seconds"],
+    )
     assert_matches(result, (log_evidence, moments))
