@@ -89,6 +89,13 @@ def test_pools_that_never_reached_the_new_prior_are_not_used():
     assert_matches(new, cases.one_pulsar_truth())
 
 
+def test_pools_with_hardly_a_point_under_the_new_prior_are_not_used(one_result):
+    model = cases.one_pulsar().with_populations({AMPLITUDE: eh.NormalPopulation(-15.3, 0.002, cases.AMPLITUDES)})
+    new = eh.reweight(one_result, model, **QUIET)
+    assert new.diagnostics["reused_pools"] == []
+    cases.assert_agree(new, eh.sample(model, seed=7, **QUIET))
+
+
 def test_only_a_pulsar_whose_noise_changed_loses_its_pools():
     psrs = [cases.renamed(psr, psr.name) for psr in cases.array_pulsars()]
     old = eh.sample(eh.Model(cases.red_pta(psrs)), seed=1, **QUIET)

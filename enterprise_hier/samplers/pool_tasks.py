@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..weights import resample, tempered
+from ..weights import effective_size, resample, tempered
 from .adaptation import adapt
 from .designs import FIRST_PICKS, PROBE_SETS, Design
 from .pools import Pool, Pulsar
@@ -19,6 +19,8 @@ from .proposal import Proposal
 FLATTENING = 1.3
 # A smaller pool has twice the fast draws once its estimate counts: they are cheap, and the rare modes need them.
 FINAL_POOL_SIZE = 2048
+# Kept pools with fewer effective points under the new prior would only slow the search.
+LEAST_KEPT_SIZE = 100
 
 
 def design_task(
@@ -26,7 +28,8 @@ def design_task(
 ) -> dict[str, Any]:
     """Fit the pulsar on its own, under the populations and common processes `probes`.
 
-    The search goes from the draws `start`, unless `kept` pools already show where its likelihood lies.
+    The search goes from the draws `start`, unless `kept` pools already show where its likelihood lies;
+    "kept" says whether they do.
     """
     rng, term = np.random.default_rng(seed), pulsar.term
     z, slow, dims = pulsar.chart.encode(start), len(term.slow_names), len(term.own_names)
@@ -35,7 +38,6 @@ def design_task(
     repeats = 4 if term.fast_names else 1
     wanted = max(64 * slow, 64 * dims / repeats, least_count * (1 if term.fast_names else 2))
     count = 2 ** int(np.ceil(np.log2(wanted)))
-
     flattening = 0.0 if all(factor.parents for factor in pulsar.factors) else FLATTENING / np.sqrt(max(dims, 4))
 
     def flattened(pool: Pool) -> Array:
@@ -46,15 +48,15 @@ def design_task(
         pool = pulsar.draw(Design(proposal, growth * count, repeats, FIRST_PICKS, z, z), probes, None, rng)
         return pool.z, flattened(pool)
 
-    if kept:
-        pool = pulsar.recall(np.vstack(kept))
+    if kept and effective_size(flattened(pool := pulsar.recall(np.vstack(kept)))) >= LEAST_KEPT_SIZE:
         fitted, weights = pool.z, tempered(flattened(pool), count)[0]
         proposal, growth = Proposal.fit(fitted, weights, rng, effective=count, leading=slow), 1
     else:
+        kept = ()
         found = adapt(Proposal.fit(z, np.ones(len(z)), rng, leading=slow), trial, rng, good_enough=0.25)
         fitted, weights, proposal, growth = found.z, found.weights, found.proposal, min(found.growth, 2)
     alone = fitted[resample(weights, 256 * max(dims, 6), rng)]
-    return Design(proposal, growth * count, repeats, FIRST_PICKS, alone, alone).to_arrays()
+    return Design(proposal, growth * count, repeats, FIRST_PICKS, alone, alone).to_arrays() | {"kept": bool(kept)}
 
 
 def pool_task(

@@ -25,6 +25,7 @@ MAX_JOINT_BRIDGE = 24
 # Messages describe one way of sharing a signal between the common process and the pulsars' own noise.
 # Where a correlation allows several, the weights turn inefficient, and more draws would still miss the others.
 LEAST_BRIDGED_EFFICIENCY = 0.15
+# After kept pools, this share of the common parameters' starting draws comes from their earlier posterior.
 EARLIER_SHARE = 0.6
 
 
@@ -54,10 +55,10 @@ class Pooled:
         pools.least_batches, pools.batch_size = self.batches, self.batch_size or pools.batch_size
         if job.earlier:
             pools.recall(job.earlier)
+        pools.design()
         reused = [term.pulsar for term, kept in zip(likelihood.terms, pools.kept, strict=True) if kept]
         if reused:
             pools.least_batches = LEAST_BATCHES
-        pools.design()
         draws = pools.prior.sample(4096, job.rng)
         chart = Chart.of(pools.prior, draws)
         sampler = ImportanceSampler(pools, chart, draws, np.ones(len(draws)), job.rng, job.runner.progress)
@@ -73,10 +74,7 @@ class Pooled:
 
 
 def _steer(job: Job, pools: PooledIntegrand, sampler: ImportanceSampler) -> None:
-    """Find the hyperparameters on the kept pools, and give those up: they are blind to the common process.
-
-    Its parameters start partly from their earlier posterior, and partly from their prior.
-    """
+    """Find the hyperparameters on the kept pools, and give those up: they are blind to the common process."""
     assert job.earlier is not None
     sampler.adapt()
     pools.kept = [[] for _ in pools.kept]

@@ -23,6 +23,7 @@ MAX_OUTER = 80
 MAX_SLOW_COUNT = 2**15
 # Variance that picking may add to the array's ln L. It is independent between draws, so it only costs efficiency.
 PICKING_VARIANCE = 0.2
+# Assumed of the first round of adaptation, which starts from the prior.
 FIRST_POWER = 0.01
 
 
@@ -111,7 +112,9 @@ class PooledIntegrand(Integrand):
         for parcel, columns, kept in zip(self._parcels, self._own, self.kept, strict=True):
             draws = self._prior_draws[:, columns]
             tasks.append(Task(design_task, parcel, (draws, probes, least_count, kept, self._seed())))
-        self.designs = [Design.from_arrays(output) for output in self._runner.map("fitting each pulsar", tasks)]
+        outputs = self._runner.map("fitting each pulsar", tasks)
+        self.designs = [Design.from_arrays(output) for output in outputs]
+        self.kept = [pools if output.get("kept") else [] for pools, output in zip(self.kept, outputs, strict=True)]
 
     def evaluate(
         self, stage: str, points: Sequence[Array], log_bases: Sequence[Array], probes: Array, learn: bool
