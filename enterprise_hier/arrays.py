@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.floating[Any]]
 Index = NDArray[np.intp]
+#: Arrays by group and name, as a result keeps them.
+Tables = dict[str, dict[str, Array]]
 Seed = int | np.random.Generator | None
 
 LOG_SQRT_2PI = float(0.5 * np.log(2 * np.pi))
@@ -40,9 +42,9 @@ def log_sum_exp(values: Array, axis: int = -1) -> Array:
         return np.log(np.exp(values - top).sum(axis=axis)) + np.squeeze(top, axis=axis)
 
 
-def quantiles(draws: Array, levels: Sequence[float]) -> Array:
-    """NumPy's `quantile` of one array. Sorting is vectorised, and several times faster than its selection."""
-    return np.quantile(np.sort(draws), levels)
+def quantiles(draws: Array, levels: Sequence[float] | Array) -> Array:
+    """NumPy's `quantile` along the last axis. Sorting is vectorised, and several times faster than its selection."""
+    return np.quantile(np.sort(draws), levels, axis=-1)
 
 
 def warp(x: Array, knots: Array, images: Array) -> tuple[Array, Array]:

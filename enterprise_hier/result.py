@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtr
 
-from .arrays import Array, quantiles
+from .arrays import Array, Tables, quantiles
 from .errors import InputError, SamplingError, nearest
 from .files import PathLike
 
@@ -51,7 +51,7 @@ class Result:
     description: dict[str, Any] = field(default_factory=dict)
     seed: int | None = None
     versions: dict[str, str] = field(default_factory=dict)
-    tables: dict[str, dict[str, Array]] = field(default_factory=dict)
+    tables: Tables = field(default_factory=dict)
 
     @property
     def shared_names(self) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, positions
+from .arrays import Array, Tables, positions
 from .priors import Factor, Hierarchy, Prior
 from .result import LEVELS
 
@@ -15,7 +15,7 @@ BAND_DRAWS = 300
 GRID_ENDS = np.array([0.002, 0.998])
 
 
-def prior_tables(prior: Prior, rng: np.random.Generator) -> dict[str, dict[str, Array]]:
+def prior_tables(prior: Prior, rng: np.random.Generator) -> Tables:
     """Quantiles at `LEVELS` of each fixed prior, hyperparameter and Λ̃; log densities there, where known."""
     exact = prior.hierarchy
     roots = exact.roots()
@@ -30,7 +30,7 @@ def prior_tables(prior: Prior, rng: np.random.Generator) -> dict[str, dict[str, 
     return {"prior_quantiles": quantiles, "prior_log_density": densities}
 
 
-def population_bands(prior: Hierarchy, samples: Mapping[str, Array]) -> dict[str, dict[str, Array]]:
+def population_bands(prior: Hierarchy, samples: Mapping[str, Array]) -> Tables:
     """The 5%, 50% and 95% points of each population's density on a grid."""
     tables = {}
     for factor in prior.factors:

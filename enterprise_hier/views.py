@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from .arrays import Array
+from .arrays import Array, quantiles
 from .errors import InputError, nearest
 from .files import PathLike
 from .likelihood.array import ArrayLikelihood
@@ -22,7 +22,7 @@ SPECTRUM_DRAWS = 500
 def interval_table(result: Result) -> dict[str, Array]:
     """The 5%, 50% and 95% points of each physical parameter. Under "fixed_prior" in `tables`, plots use it."""
     return {
-        name: np.quantile(result.samples[name], INTERVAL)
+        name: quantiles(result.samples[name], INTERVAL)
         for name in result.description.get("physical_names", result.samples)
     }
 

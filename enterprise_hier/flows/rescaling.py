@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ..arrays import LOG_SQRT_2PI, Array, open_unit, warp
+from ..arrays import LOG_SQRT_2PI, Array, open_unit, quantiles, warp
 
 LINEAR_DRAWS = 50_000
 
@@ -37,7 +37,7 @@ def _normalising(x: Array) -> tuple[Array, Array]:
     """The knots and images of the warps that make each column's marginal a standard normal."""
     reach = -ndtri(min(30 / len(x), 0.1))
     scores = np.linspace(-reach, reach, int(np.clip(np.sqrt(len(x)) / 10, 3, 49)))
-    return np.quantile(np.sort(x.T), ndtr(scores), axis=1).T, np.tile(scores, (x.shape[1], 1))
+    return quantiles(x.T, ndtr(scores)).T, np.tile(scores, (x.shape[1], 1))
 
 
 def _standardising(x: Array) -> tuple[Array, Array]:
@@ -79,7 +79,7 @@ class Rescaling:
     def matched(self, drawn: Array, wanted: Array) -> "Rescaling":
         """The rescaling under which a flow that gave `drawn` has the marginals of `wanted` instead."""
         levels = ndtr(np.linspace(-3.2, 3.2, int(np.sqrt(min(len(drawn), len(wanted))) / 12) + 2))
-        before, after = (np.quantile(np.sort(to_real(x, self.bounds)[0].T), levels, axis=1) for x in (drawn, wanted))
+        before, after = (quantiles(to_real(x, self.bounds)[0].T, levels) for x in (drawn, wanted))
         return replace(self, knots=after.T, images=warp(before, self.knots, self.images)[0].T)
 
     def context(self, context: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, log_sum_exp
+from ..arrays import Array, Tables, log_sum_exp
 from ..weights import effective_size, moments, normalised, pareto_k, tail_is_safe
 
 # Fewer independent batches than this say too little of their own scatter.
@@ -34,7 +34,7 @@ class Estimate:
     ess: float
     diagnostics: dict[str, Any]
     #: Arrays for the result to keep.
-    tables: dict[str, dict[str, Array]] = field(default_factory=dict)
+    tables: Tables = field(default_factory=dict)
 
 
 def assess(values: Array, log_weights: Array, shared: SharedError = SharedError(), batches: int = 1) -> Estimate:

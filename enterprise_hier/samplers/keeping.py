@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..arrays import Array, positions
+from ..arrays import Array, Tables, positions
 from ..likelihood.terms import Term
 from ..priors import Prior
 from ..result import Result
@@ -20,8 +20,6 @@ UNSEARCHED_SHARE = 0.01
 LEAST_POINTS = 100
 # A likelihood counts as unchanged if it agrees at this many posterior draws, of which some will be loud.
 CHECKED_DRAWS, CHECK_TOLERANCE = 16, 1e-5
-
-Tables = dict[str, dict[str, Array]]
 
 
 def pool_tables(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array, log_sum_exp, positions
+from ..arrays import Array, Tables, log_sum_exp, positions
 from ..likelihood.array import ArrayLikelihood, Likelihood
 from ..priors import Hierarchy, Prior
 from ..result import Result
@@ -13,7 +13,7 @@ from .chart import Chart
 from .designs import PICKS_RANGE, Design
 from .estimates import SharedError
 from .importance import MAX_POOL_VARIANCE, PROBES, Batch, Integrand
-from .keeping import Tables, kept_pools, pool_tables
+from .keeping import kept_pools, pool_tables
 from .pool_tasks import design_task, pool_task
 from .pools import Pulsar
 from .runner import Parcel, Runner, Task
