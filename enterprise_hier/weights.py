@@ -41,8 +41,10 @@ def pareto_k(log_weights: Array) -> float:
     finite = np.unique(log_weights[np.isfinite(log_weights)])
     if len(finite) < 50 or np.ptp(finite[len(finite) // 2 :]) < 1e-6:
         return 0.0
+    # Given `log_weights=True`, ArviZ would fit the tail of the logarithms, which is never heavy.
+    weights = np.exp(finite - finite[-1])
     with np.errstate(all="ignore"):
-        shape = float(array_stats.pareto_khat(finite[None], r_eff=1.0, log_weights=True))
+        shape = float(array_stats.pareto_khat(weights[None], r_eff=1.0, tail="right"))
     return shape if np.isfinite(shape) else 10.0
 
 
