@@ -3,8 +3,8 @@
 from enterprise.signals.parameter import Uniform
 
 import enterprise_hier as eh
-from enterprise_hier.config.pulsars import read_feather
-from enterprise_hier.summary import background_lines
+from enterprise_hier.app.config.pulsars import read_feather
+from enterprise_hier.results.summary import background_lines
 
 from . import models
 

@@ -20,7 +20,7 @@ from matplotlib import pyplot
 from sklearn.kernel_ridge import KernelRidge
 
 import enterprise_hier as eh
-from enterprise_hier.report import write_report
+from enterprise_hier.app.report import write_report
 
 from . import models
 

@@ -62,7 +62,7 @@ def stock_nessai(seed, name):
     start = time.perf_counter()
     from nessai.flowsampler import FlowSampler
 
-    from enterprise_hier.bridge.nessai_model import NessaiModel
+    from enterprise_hier.bridge.presenting.nessai_model import NessaiModel
 
     def likelihood(x):
         return np.array([pta.get_lnlikelihood(dict(zip(names, row, strict=True))) for row in x])

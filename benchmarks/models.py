@@ -9,7 +9,7 @@ import numpy as np
 from enterprise.signals import gp_signals, parameter, selections, signal_base, utils, white_signals
 
 import enterprise_hier as eh
-from enterprise_hier.config.pulsars import read_feather
+from enterprise_hier.app.config.pulsars import read_feather
 
 # Holds data/epta_dr2, data/ng15 and reference; none of it is part of the project.
 SHARED = Path(os.environ.get("ENTERPRISE_HIER_SHARED", Path(__file__).resolve().parents[2] / "shared"))

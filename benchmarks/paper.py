@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 import enterprise_hier as eh
-from enterprise_hier import plots
-from enterprise_hier.config.pulsars import read_feather
+from enterprise_hier.app.config.pulsars import read_feather
+from enterprise_hier.plotting import figures as plots
 
 from . import models
 

@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from .arrays import Array, Seed, positions
 from .errors import InputError
 from .likelihood.array import Likelihood
 from .populations import Population
-from .priors import Prior
+from .priors.hierarchy import Prior
+from .support.arrays import Array, Seed, positions
 
 if TYPE_CHECKING:
-    from .bridge.nessai_model import NessaiModel
-    from .bridge.pta import PosteriorPTA
-    from .bridge.source import Source
+    from .bridge.presenting.nessai_model import NessaiModel
+    from .bridge.presenting.pta import PosteriorPTA
+    from .bridge.reading.source import Source
 
 TRIAL_POINTS = 3
 
@@ -49,8 +49,8 @@ class Model:
     owners: Mapping[str, str | None]
 
     def __init__(self, pta: Any, populations: Mapping[Any, Population] | None = None) -> None:
-        from .bridge.hierarchy import read_prior
-        from .bridge.source import Source
+        from .bridge.reading.hierarchy import read_prior
+        from .bridge.reading.source import Source
 
         source = Source(pta)
         self._read(source, *read_prior(source, {} if populations is None else populations))
@@ -104,7 +104,7 @@ class Model:
 
     def with_populations(self, populations: Mapping[Any, Population] | None) -> "Model":
         """The same PTA under other populations, without reading its data again."""
-        from .bridge.hierarchy import read_prior
+        from .bridge.reading.hierarchy import read_prior
 
         prior, replaced = read_prior(self.source, populations or {})
         return Model.copy_of(self, prior=prior, replaced=replaced)
@@ -128,13 +128,13 @@ class Model:
 
     def as_nessai(self) -> "NessaiModel":
         """This model for nessai's importance nested sampler; see `NessaiModel`."""
-        from .bridge.nessai_model import NessaiModel
+        from .bridge.presenting.nessai_model import NessaiModel
 
         return NessaiModel(self.prior, self.likelihood.names, self.likelihood)
 
     def as_pta(self) -> "PosteriorPTA":
         """The whole hierarchical posterior behind Enterprise's `PTA` interface."""
-        from .bridge.pta import PosteriorPTA
+        from .bridge.presenting.pta import PosteriorPTA
 
         return PosteriorPTA(self.prior, self.likelihood, self.source)
 

@@ -10,9 +10,9 @@ from pathlib import Path
 from enterprise.signals.parameter import Normal, Uniform
 
 import enterprise_hier as eh
-from enterprise_hier.config.pulsars import read_pulsars
-from enterprise_hier.config.schema import Data, Signals
-from enterprise_hier.config.signals import build_pta
+from enterprise_hier.app.config.pulsars import read_pulsars
+from enterprise_hier.app.config.schema import Data, Signals
+from enterprise_hier.app.config.signals import build_pta
 
 OUT = Path("out/demo")
 INJECTED = {"red_noise_log10_A": -13.5, "red_noise_gamma": 3.5, "dm_gp_log10_A": -13.3, "dm_gp_gamma": 2.2}

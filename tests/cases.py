@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 import enterprise_hier as eh
 from benchmarks.models import assemble, common, signals, span
-from enterprise_hier.bridge.evaluation import includes_two_pi
+from enterprise_hier.bridge.reading.evaluation import includes_two_pi
 
 QUIET = {"workers": 1, "progress": False}
 AMPLITUDE, AMPLITUDES = "*_red_noise_log10_A", (-16.0, -12.0)

@@ -11,33 +11,19 @@ import enterprise_hier as eh
 PACKAGE = Path(eh.__file__).parent
 # From the top down. A module may import from its own layer and from those below.
 LAYERS = [
-    {"__main__", "cli", "pipeline", "config", "report", "datasets", "synthetic"},
-    {
-        "samplers",
-        "decorrelation",
-        "simulation",
-        "reweighting",
-        "prior_sensitivity",
-        "comparison",
-        "outliers",
-        "calibration",
-        "views",
-    },
+    {"__main__", "app"},
+    {"analyses"},
+    {"decorrelation"},
+    {"engines"},
+    {"importance"},
+    {"execution"},
     {"model"},
     {"bridge"},
-    {
-        "populations",
-        "priors",
-        "prior_building",
-        "selection",
-        "likelihood",
-        "result",
-        "summary",
-        "storage",
-        "tabulation",
-        "chains",
-    },
-    {"flows", "metrics", "plots", "weights", "arrays", "errors", "files", "torch_state", "__init__"},
+    {"results"},
+    {"priors", "likelihood"},
+    {"populations", "plotting"},
+    {"support"},
+    {"errors", "__init__"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 
@@ -61,12 +47,8 @@ def test_imports_point_down_the_layers():
     assert [(source, target) for source, target, ours in imports() if ours and DEPTH[target] < DEPTH[source]] == []
 
 
-def test_only_the_bridge_and_the_pipeline_import_enterprise():
-    assert {source for source, target, _ in imports() if target.startswith("enterprise")} == {
-        "bridge",
-        "config",
-        "synthetic",
-    }
+def test_only_the_bridge_and_the_app_import_enterprise():
+    assert {source for source, target, _ in imports() if target.startswith("enterprise")} == {"bridge", "app"}
 
 
 def test_the_declared_dependencies_are_those_imported():
@@ -83,7 +65,7 @@ def test_the_declared_dependencies_are_those_imported():
 
 def test_heavy_libraries_load_only_when_needed():
     script = """
-import sys, enterprise_hier.cli
+import sys, enterprise_hier.app.cli
 assert "numpy" not in sys.modules
 import enterprise_hier as eh
 eh.Model, eh.sample, eh.Result, eh.NormalPopulation, eh.Recipe, eh.reweight

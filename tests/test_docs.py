@@ -13,7 +13,7 @@ import nbformat
 import pytest
 
 import enterprise_hier as eh
-from enterprise_hier import cli
+from enterprise_hier.app import cli
 
 from . import cases
 

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..arrays import Array, Seed
 from ..errors import InputError
-from ..files import PathLike
-from ..metrics import explained_variance
 from ..model import Model
-from ..result import Result
-from ..summary import text_table
+from ..results.result import Result
+from ..results.summary import text_table
+from ..support.arrays import Array, Seed
+from ..support.files import PathLike
+from .metrics import explained_variance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,7 +33,7 @@ class Independence:
         return 1 - self.r2
 
     def plot(self, path: PathLike | None = None) -> "Figure":
-        from ..plots import finished, heatmap, panels, table_size
+        from ..plotting.figures import finished, heatmap, panels, table_size
 
         figure, axes = panels(2, size=table_size(*self.r2.shape))
         for panel, values, title in zip(axes, (self.score, self.r2), ("Independence score", "R²"), strict=True):

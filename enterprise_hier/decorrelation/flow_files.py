@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import with_prefix
 from ..errors import InputError
-from ..files import PathLike, replacing
-from ..flows.flow import Flow
-from ..flows.recipe import Recipe
+from ..support.arrays import with_prefix
+from ..support.files import PathLike, replacing
+from .flows.flow import Flow
+from .flows.recipe import Recipe
 from .prior import Flows
 from .projections import KINDS, FlowProjection, load_projection
 

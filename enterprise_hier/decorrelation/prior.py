@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, digest, positions
 from ..errors import InputError
-from ..flows.flow import Flow
-from ..prior_building import HierarchyBuilder
-from ..priors import Hierarchy, Prior
+from ..priors.building import HierarchyBuilder
+from ..priors.hierarchy import Hierarchy, Prior
+from ..support.arrays import Array, digest, positions
+from .flows.flow import Flow
 from .projections import Projection
 
 # Share of draws taken from the exact prior. It bounds every correcting weight by its inverse.

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
 from ..errors import SamplingError
-from ..flows.flow import Flow
-from ..flows.recipe import Recipe
-from ..flows.rescaling import from_real, to_real
+from ..support.arrays import Array
+from .flows.flow import Flow
+from .flows.recipe import Recipe
+from .flows.rescaling import from_real, to_real
 
 KINDS = ("centred", "uncentred", "nonlinear")
 # The same for every recipe, which must not change what Λ̃ means.

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from ..arrays import Array
 from ..errors import InputError, SamplingError
-from ..result import Result
-from ..summary import text_table
-from ..weights import effective_size, shifts
+from ..importance.weights import effective_size, shifts
+from ..results.result import Result
+from ..results.summary import text_table
+from ..support.arrays import Array
 
 LEAST_ESS = 100
 

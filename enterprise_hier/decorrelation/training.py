@@ -7,14 +7,14 @@ import numpy as np
 from scipy.stats import qmc
 from threadpoolctl import threadpool_limits
 
-from ..arrays import Array, Seed
 from ..errors import InputError
-from ..files import PathLike
-from ..flows.flow import Flow
-from ..flows.recipe import Recipe
 from ..model import Model
-from ..priors import Hierarchy
+from ..priors.hierarchy import Hierarchy
+from ..support.arrays import Array, Seed
+from ..support.files import PathLike
 from .flow_files import read_flows, write_flows
+from .flows.flow import Flow
+from .flows.recipe import Recipe
 from .prior import DecorrelatedPrior, Fidelity, Flows, fingerprint, governed_block
 from .projections import KINDS, PROJECTION_DRAWS, fit_projection
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from ..arrays import Array, chunks, positions
-from .correlated import Coupling
+from ..support.arrays import Array, chunks, positions
+from .coupling import Coupling
 from .terms import Remainders, Term
 
 # Values of remainders held at once.

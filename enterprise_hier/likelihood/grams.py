@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from ..arrays import Array, Index
+from ..support.arrays import Array, Index
 
 # Relative error allowed in each TOA's weight when the weights are expanded in a few shapes.
 WEIGHT_TOLERANCE = 3e-11

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..arrays import Array
+from ..support.arrays import Array
 from .array import ArrayLikelihood
 from .terms import Remainders, Term
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Index, chunks
 from ..errors import InputError
+from ..support.arrays import Array, Index, chunks
 
 # Values held on a torch device at once.
 DEVICE_VALUES = 2**26

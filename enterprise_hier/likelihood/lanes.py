@@ -13,7 +13,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ..arrays import Array, Index
+from ..support.arrays import Array, Index
 
 LANES = 16
 

@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from ..arrays import Array, Index
+from ..support.arrays import Array, Index
 
 
 @njit(cache=True, nogil=True)

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..arrays import Array, Index, positions
+from ..support.arrays import Array, Index, positions
 from .kernels import eliminate
 
 # Keeps 1/φ and the determinant finite; both limits are far beyond any effect on the likelihood.

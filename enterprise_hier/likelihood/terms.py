@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array, Index, chunks, positions
+from ..support.arrays import Array, Index, chunks, positions
 from .grams import FixedGram, Gram
 from .kernels import eliminate
 from .spectra import Block, Process, columns_of

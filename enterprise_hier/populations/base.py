@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..arrays import Array, digest
 from ..errors import InputError
+from ..support.arrays import Array, digest
 
 
 class Population:

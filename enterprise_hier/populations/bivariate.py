@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtr, owens_t
 
-from ..arrays import Array
 from ..errors import InputError
+from ..support.arrays import Array
 from .base import Population, checked_bounds, invert
 from .normal import truncated_normal_icdf
 

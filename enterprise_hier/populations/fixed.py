@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import ndtri
 
-from ..arrays import LOG_SQRT_2PI, Array
 from ..errors import InputError
+from ..support.arrays import LOG_SQRT_2PI, Array
 from .base import Distribution, Population, checked_bounds
 from .normal import NormalPopulation
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, open_unit
 from ..errors import InputError
+from ..support.arrays import Array, open_unit
 from .base import Population, invert
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
-from ..arrays import LOG_SQRT_2PI, Array
+from ..support.arrays import LOG_SQRT_2PI, Array
 from .base import Population, checked_bounds
 
 

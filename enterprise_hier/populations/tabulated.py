@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import exprel, ndtr
 
-from ..arrays import Array, open_unit
 from ..errors import InputError
+from ..support.arrays import Array, open_unit
 from .base import Distribution, Population
 
 LOG_TOLERANCE = 1e-6

@@ -7,7 +7,7 @@ import pytest
 import enterprise_hier as eh
 
 from .. import cases
-from ..test_analyses import biased_sampler, prior_sampler
+from ..analyses.test_analyses import biased_sampler, prior_sampler
 
 pytestmark = pytest.mark.validation
 NESTED, POOLED = eh.Nested(nlive=200, max_levels=6), eh.Pooled(4, 1024)

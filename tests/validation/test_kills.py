@@ -10,7 +10,7 @@ import pytest
 import enterprise_hier as eh
 from benchmarks import models
 
-from ..test_cli import COMMAND
+from ..app.test_cli import COMMAND
 
 pytestmark = [pytest.mark.validation, pytest.mark.shared]
 

@@ -1,0 +1,1 @@
+"""What is done with a model or a result once it exists."""

@@ -1,0 +1,157 @@
+"""Simulation-based calibration (Talts et al. 2018, arXiv:1804.06788)."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import stats
+
+from ..engines.sampling import Sampler, check_settings, choose, sample
+from ..errors import InputError
+from ..execution.progress import Progress
+from ..execution.runner import Parcel, Runner, Task
+from ..model import Model
+from ..results.result import Result
+from ..results.summary import text_table
+from ..support.arrays import Array
+from ..support.files import PathLike
+from .simulation import simulate
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+LOG_LIKELIHOOD = "ln L"
+DRAWS = 199
+LEVEL = 0.01
+SIMULATIONS_RANGE = (10, 100_000)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """`ranks` holds, for each parameter and for ln L, where the truth fell in each posterior, from 0 to 1.
+
+    A right sampler makes them uniform. ln L is what catches one that ignores the data.
+    """
+
+    ranks: dict[str, Array]
+
+    @property
+    def p_values(self) -> dict[str, float]:
+        """Of the Kolmogorov-Smirnov test on the ranks, or on their distance from 1/2, which sees a wrong width."""
+        return {
+            name: min(1.0, 2 * min(float(stats.kstest(u, "uniform").pvalue) for u in (ranks, np.abs(2 * ranks - 1))))
+            for name, ranks in self.ranks.items()
+        }
+
+    @property
+    def p_value(self) -> float:
+        """For all the quantities together, by Bonferroni's bound."""
+        return min(1.0, len(self.ranks) * min(self.p_values.values()))
+
+    @property
+    def passed(self) -> bool:
+        return self.p_value > LEVEL
+
+    def __str__(self) -> str:
+        verdict = (
+            f"{'Uniform' if self.passed else 'NOT uniform'} ranks at the {LEVEL:.0%} level: p = {self.p_value:.2g}"
+        )
+        rows = ([name, f"{p:.2g}"] for name, p in self.p_values.items())
+        table = text_table(rows, ["quantity", "p-value"])
+        return f"{verdict} over {len(self.ranks[LOG_LIKELIHOOD])} simulations\n\n{table}"
+
+    def plot_ranks(self, path: PathLike | None = None) -> "Figure":
+        """Rank histograms, with the band that holds 99% of uniform counts; at most the 36 least uniform."""
+        from ..plotting.figures import BLUE, GREY, finished, panels, plain
+
+        p_values, bins = self.p_values, 10
+        shown = set(sorted(p_values, key=p_values.__getitem__)[:36])
+        names = [name for name in self.ranks if name in shown]
+        figure, axes = panels(len(names), size=(2.8, 1.9))
+        for panel, name in zip(axes, names, strict=True):
+            panel.axhspan(
+                *stats.binom.ppf([0.005, 0.995], len(self.ranks[name]), 1 / bins), color=GREY, alpha=0.2, linewidth=0
+            )
+            panel.hist(self.ranks[name], bins, range=(0, 1), color=BLUE, histtype="step", linewidth=1.5)
+            panel.set_title(plain(name, 34), fontsize=8)
+        figure.supxlabel("rank of the injected value", fontsize=10)
+        return finished(figure, path)
+
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        """The P-P plot, with the pointwise 68%, 95% and 99.7% bands."""
+        from ..plotting.figures import BLUE, GREY, RED, finished, panels
+
+        figure, (axes,) = panels(1, size=(5.0, 5.0))
+        count, grid = len(self.ranks[LOG_LIKELIHOOD]), np.linspace(0, 1, 201)
+        for level in (0.68, 0.95, 0.997):
+            axes.fill_between(
+                grid, *np.divide(stats.binom.interval(level, count, grid), count), color=GREY, alpha=0.15, linewidth=0
+            )
+        for name, ranks in self.ranks.items():
+            style: dict[str, Any] = (
+                {"color": RED, "label": name}
+                if name == LOG_LIKELIHOOD
+                else {"color": BLUE, "alpha": 0.5, "linewidth": 0.8}
+            )
+            axes.plot(grid, np.searchsorted(np.sort(ranks), grid) / count, **style)
+        axes.set(
+            xlabel="credible level",
+            ylabel="share of simulations below it",
+            title=f"p = {self.p_value:.2g}",
+            xlim=(0, 1),
+            ylim=(0, 1),
+        )
+        axes.legend(frameon=False)
+        return finished(figure, path)
+
+
+def calibrate(
+    model: Model,
+    simulations: int = 100,
+    *,
+    sampler: str | Sampler | Callable[[Model, int], Result] = "auto",
+    ess: float = 400,
+    seed: int | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    progress: bool = True,
+) -> Calibration:
+    """Draw truths from the prior, simulate and fit each, and rank each truth in its posterior.
+
+    `sampler` is as in `sample`, or any function of (model, seed) that returns a `Result`. The
+    simulations are shared among `workers` or sent to `executor`.
+    """
+    check_settings(model, ess, seed, "cpu")
+    if not SIMULATIONS_RANGE[0] <= simulations <= SIMULATIONS_RANGE[1]:
+        raise InputError(
+            f"simulations must be from {SIMULATIONS_RANGE[0]} to {SIMULATIONS_RANGE[1]:,}, not {simulations}."
+        )
+    if not callable(sampler):
+        choose(model, sampler)
+    parcel = Parcel("model", (model, sampler if callable(sampler) else partial(_fit, sampler, ess)))
+    tasks = [
+        Task(_ranks_task, parcel, (int(s),)) for s in np.random.default_rng(seed).integers(2**32, size=simulations)
+    ]
+    with Runner(workers, executor, Progress(progress)) as runner:
+        ranks = np.array([output["ranks"] for output in runner.map("calibrating", tasks)])
+    return Calibration(dict(zip([*model.names, LOG_LIKELIHOOD], ranks.T, strict=True)))
+
+
+def _fit(sampler: str | Sampler, ess: float, model: Model, seed: int) -> Result:
+    return sample(model, sampler=sampler, ess=ess, seed=seed, workers=1, progress=False)
+
+
+def _ranks_task(job: tuple[Model, Callable[[Model, int], Result]], seed: int) -> dict[str, Array]:
+    model, fit = job
+    rng = np.random.default_rng([seed, 1])
+    simulated, truth = simulate(model, seed=rng)
+    samples = fit(simulated, seed).samples
+    rows = rng.permutation(len(samples[model.names[0]]))[:DRAWS]
+    x = np.array([np.append(samples[name][rows], truth[name]) for name in model.names]).T
+    x = np.column_stack([x, simulated.log_likelihood(x[:, [model.names.index(name) for name in model.physical_names]])])
+    # Spreading each rank over its cell, ties included, makes the ranks exactly uniform on [0, 1].
+    below, ties = (x[:-1] < x[-1]).sum(axis=0), (x[:-1] == x[-1]).sum(axis=0)
+    return {"ranks": (below + (ties + 1) * rng.random(x.shape[1])) / len(x)}

@@ -1,0 +1,90 @@
+"""Which pulsars do not fit their population."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import InputError
+from ..importance.hyperproposal import HyperProposal
+from ..model import Model
+from ..priors.hierarchy import Factor, Hierarchy
+from ..results.result import Result
+from ..results.summary import text_table
+from ..support.arrays import Array, log_sum_exp
+
+POSTERIOR_DRAWS = 48
+HYPER_DRAWS = 4096
+PREDICTIVE_DRAWS = 8
+FALSE_ALARM = 0.05
+
+
+@dataclass(frozen=True)
+class LeaveOneOut:
+    """For each governed parameter, the two-sided chance of a value as extreme, given the other pulsars.
+
+    `outliers` are the pulsars with a chance below 5% divided by the number of parameters checked.
+    """
+
+    p_values: dict[str, float]
+    outliers: list[str]
+
+    def __str__(self) -> str:
+        worst = sorted(self.p_values.items(), key=lambda pair: pair[1])[:10]
+        table = text_table(([name, f"{p:.2g}"] for name, p in worst), ["least typical", "p-value"])
+        return f"Pulsars that do not fit their population: {', '.join(self.outliers) or 'none'}\n\n{table}"
+
+
+def leave_one_out(result: Result, model: Model) -> LeaveOneOut:
+    """Predict each pulsar's parameters from the population that the other pulsars imply.
+
+    The prediction's tail probability is averaged over the posterior, so a pulsar whose data say
+    little is never an outlier.
+    """
+    prior, rng = model.prior.hierarchy, np.random.default_rng(0)
+    if result.description.get("prior", {}).get("factors", prior.describe()["factors"]) != prior.describe()["factors"]:
+        raise InputError("leave_one_out needs the model that the result was sampled from.")
+    p_values: dict[str, float] = {}
+    for factor in prior.factors:
+        if factor.parents and len(factor.members) > 2:
+            below = _predictive_quantiles(result, prior, factor, rng).ravel()
+            p_values |= dict(zip(factor.names, (2 * np.minimum(below, 1 - below)).clip(0, 1).tolist(), strict=True))
+    if not p_values:
+        raise InputError("leave_one_out needs a population with hyperparameters and at least three members.")
+    odd = [model.owners.get(name) or name for name, p in p_values.items() if p < FALSE_ALARM / len(p_values)]
+    return LeaveOneOut(p_values, list(dict.fromkeys(odd)))
+
+
+def _predictive_quantiles(result: Result, prior: Hierarchy, factor: Factor, rng: np.random.Generator) -> Array:
+    population, count = factor.population, len(factor.members)
+    hyper, log_base = _hyper_draws(result, prior, factor, rng)
+    theta = np.column_stack([result.draws(name)[:POSTERIOR_DRAWS] for name in factor.names])
+    # A multivariate population has no CDF for each dimension, so draws from it stand in.
+    predicted = (
+        None
+        if population.dim == 1
+        else population.icdf(rng.random((len(log_base), PREDICTIVE_DRAWS, population.dim)), **hyper)
+    )
+    total = np.zeros((count, population.dim))
+    for row in theta:
+        x = row if predicted is None else row.reshape(count, -1)
+        with np.errstate(all="ignore"):
+            each = np.maximum(population.log_prob(x, **hyper), -1e6)
+            below = (
+                population.cdf(x, **hyper)[..., None]
+                if predicted is None
+                else (predicted[:, None] < x[:, None]).mean(axis=2)
+            )
+        log_weights = (log_base + each.sum(axis=1))[:, None] - each
+        total += np.einsum("kp,kpd->pd", np.exp(log_weights - log_sum_exp(log_weights, axis=0)), below)
+    return total / len(theta)
+
+
+def _hyper_draws(result: Result, prior: Hierarchy, factor: Factor, rng: np.random.Generator) -> tuple[dict, Array]:
+    """Hyperparameters from their prior and from near their posterior, and their log weights under the prior."""
+    names = prior.ancestors(factor.parents)
+    own = prior.restricted(names)
+    posterior, proposal = np.column_stack([result.draws(name) for name in names]), HyperProposal(own, 0.5, rng)
+    proposal.fit(posterior, np.full(len(posterior), 1 / len(posterior)))
+    x, log_weights = proposal.sample(HYPER_DRAWS)
+    valid = np.isfinite(log_weights)
+    return factor.hyper_values(x[valid], own.place), log_weights[valid]

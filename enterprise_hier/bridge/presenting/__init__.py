@@ -1,0 +1,1 @@
+"""Presents our priors and likelihoods to Enterprise, PTMCMCSampler and nessai."""

@@ -1,0 +1,138 @@
+"""A hierarchical posterior behind Enterprise's PTA interface."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError
+from ...likelihood.array import ArrayLikelihood, Likelihood
+from ...likelihood.incremental import IncrementalLikelihood
+from ...populations import Distribution
+from ...populations.fixed import Uniform
+from ...priors.hierarchy import Prior
+from ...support.arrays import Array, Seed, positions
+from ..reading.evaluation import flat_names
+from ..reading.source import Source
+from .jumps import HierarchyJumps
+from .parameters import JointParameter, gather
+from .start import independent_densities
+
+
+class PosteriorPTA:
+    """What PTMCMCSampler and enterprise_extensions read from a PTA, with the hyperparameters included.
+
+    Points are arrays in the order of `param_names`, which is the model's `names`, or dictionaries.
+    """
+
+    def __init__(self, prior: Prior, likelihood: Likelihood, source: Source) -> None:
+        self._prior, self._physical = prior, positions(likelihood.names, prior.names)
+        self._likelihood = IncrementalLikelihood(likelihood) if isinstance(likelihood, ArrayLikelihood) else likelihood
+        self._log_prior = lru_cache(8)(lambda values: float(prior.log_prob(np.frombuffer(values)[None])[0]))
+        self._source = source
+        self.pulsars = list(source.pulsars)
+        densities = {name: _for_stock_jumps(name, density) for name, density in independent_densities(prior).items()}
+        by_name = {name: _Entry(name, [densities[name]]) for name in prior.names if name not in source.owners}
+        for name, parameter in sorted(source.parameters.items()):
+            by_name[name] = _Entry(name, [densities[entry] for entry in flat_names(parameter)], parameter.size)
+        self.params = list(by_name.values())
+        self.params[0].joint = self
+        self._signalcollections = [_collection(collection, by_name) for collection in source.pta._signalcollections]
+
+    @property
+    def param_names(self) -> list[str]:
+        return list(self._prior.names)
+
+    @property
+    def groups(self) -> list[list[int]]:
+        """Parameters to move together: the physical ones, the hyperparameters, each signal's and each population's."""
+        names, exact = self._prior.names, self._prior.hierarchy
+        hyper = sorted(set(range(len(names))) - set(self._physical.tolist()))
+        # With few members, the hierarchy's own jumps redraw a population better than steps can move it.
+        families = [positions(f.hyper.names, exact.names) for f in exact.families() if len(f.member_names) > 3]
+        physical = [self._physical, *(positions(own, names) for own in self._signal_names())]
+        distinct = list(dict.fromkeys(tuple(group.tolist()) for group in physical if len(group)))
+        # The sampler picks groups evenly, and a step in all the hyperparameters at once is the least useful.
+        return [list(map(int, group)) for group in [*distinct * 3, *families * 3, hyper] if len(group)]
+
+    def get_lnlikelihood(self, params: Any, **_: Any) -> float:
+        if isinstance(params, Mapping):
+            return float(self._likelihood(gather(params, [self._prior.names[i] for i in self._physical])[None])[0])
+        return float(self._likelihood(self._point(params)[None, self._physical])[0])
+
+    def get_lnprior(self, params: Any) -> float:
+        return self._log_prior(self._point(params).tobytes())
+
+    def get_hypercube_transform(self, params: Any) -> Array:
+        return self._prior.exact_from_unit(self._point(params)[None])[0]
+
+    def map_params(self, xs: Any) -> dict[str, Any]:
+        edges = np.cumsum([parameter.size or 1 for parameter in self.params])[:-1]
+        parts = zip(self.params, np.split(self._point(xs), edges), strict=True)
+        return {parameter.name: values if len(values) > 1 else float(values[0]) for parameter, values in parts}
+
+    def initial_sample(self, seed: Seed = None) -> Array:
+        """A draw from the joint prior."""
+        return self._prior.sample(1, seed)[0]
+
+    def add_jumps(self, sampler: Any) -> Any:
+        """Add the hierarchy's jumps to a PTMCMCSampler, and return it. They follow the sampler's seed."""
+        for jump, weight in HierarchyJumps(
+            self._prior, self._signal_names(), self.get_lnprior, sampler.stream
+        ).weighted():
+            sampler.addProposalToCycle(jump, weight)
+        return sampler
+
+    def summary(self, include_params: bool = True, to_stdout: bool = False) -> str | None:
+        listed = "\n".join(
+            f"{', '.join(f.label) or f.names[0]}: {f.population.describe()}" for f in self._prior.hierarchy.factors
+        )
+        text = f"{self._source.pta.summary(include_params=False)}\nPriors (enterprise_hier):\n{listed}\n"
+        if not to_stdout:
+            return text
+        print(text)
+        return None
+
+    def _signal_names(self) -> list[list[str]]:
+        return [signal.param_names for collection in self._signalcollections for signal in collection._signals]
+
+    def _point(self, params: Any) -> Array:
+        x = gather(params, self._prior.names) if isinstance(params, Mapping) else np.asarray(params, dtype=float)
+        if x.shape != (len(self._prior.names),):
+            raise InputError(
+                f"Expected {len(self._prior.names)} values, in the order of param_names, not shape {x.shape}."
+            )
+        return x
+
+
+class _Entry(JointParameter):
+    """One of `params`. Given all values, the first one's term is the whole joint prior."""
+
+    _typename = "Hierarchical"
+    joint: PosteriorPTA | None = None
+
+    def _term(self, params: Mapping[str, Any]) -> float:
+        return self.joint.get_lnprior(params) if self.joint else 0.0
+
+
+def _for_stock_jumps(name: str, density: Distribution) -> Distribution:
+    """enterprise_extensions draws a background's amplitude uniformly, yet corrects by its `get_logpdf`."""
+    if "gw" not in name or "log10_A" not in name:
+        return density
+    limits = density.bounds if np.isfinite(density.bounds).all() else density.icdf(np.array([1e-4, 1 - 1e-4]))
+    return Uniform(float(limits[0]), float(limits[1]))
+
+
+def _collection(collection: Any, by_name: Mapping[str, _Entry]) -> Any:
+    signals = [
+        SimpleNamespace(
+            signal_name=signal.signal_name,
+            signal_id=signal.signal_id,
+            params=[by_name[parameter.name] for parameter in signal.params],
+            param_names=signal.param_names,
+        )
+        for signal in collection._signals
+    ]
+    return SimpleNamespace(psrname=collection.psrname, param_names=collection.param_names, _signals=signals)

@@ -1,0 +1,1 @@
+"""Reads a user's PTA into a prior and a likelihood."""

@@ -1,0 +1,1 @@
+"""Engines turn a model into a result. `sampling.sample` chooses one and runs it."""

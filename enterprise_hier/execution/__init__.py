@@ -1,0 +1,1 @@
+"""Where work runs: tasks, executors, checkpoints and progress."""

@@ -1,0 +1,34 @@
+"""A likelihood evaluated on a runner."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..likelihood.array import Likelihood
+from ..support.arrays import Array, chunks
+from .runner import Parcel, Runner, Task
+
+# Fixed, so that the rounding does not depend on the number of workers.
+POINTS_PER_TASK = 512
+
+
+class RemoteLikelihood:
+    """Calls a likelihood in pieces, on whatever the runner has."""
+
+    def __init__(self, likelihood: Likelihood, runner: Runner, device: str) -> None:
+        self.names, self._parcel = likelihood.names, Parcel("likelihood", likelihood)
+        self._runner, self._device = runner, device
+
+    def __call__(self, x: Array, stage: str) -> Array:
+        return self.each([x], stage)[0]
+
+    def each(self, points: Sequence[Array], stage: str, size: int = POINTS_PER_TASK) -> list[Array]:
+        """ln L for several arrays of points; a task never mixes two of them."""
+        pieces = [x[part] for x in points for part in chunks(len(x), size)]
+        outputs = self._runner.map(stage, [Task(_likelihood_task, self._parcel, (x, self._device)) for x in pieces])
+        values = np.concatenate([np.empty(0), *(output["values"] for output in outputs)])
+        return np.split(values, np.cumsum([len(x) for x in points])[:-1])
+
+
+def _likelihood_task(likelihood: Likelihood, x: Array, device: str) -> dict[str, Array]:
+    return {"values": likelihood(x, device)}

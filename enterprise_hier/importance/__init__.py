@@ -1,0 +1,1 @@
+"""Importance sampling: proposals, their adaptation, and estimates with their errors."""

@@ -1,0 +1,1 @@
+"""A posterior and its evidence: the record, its summary and its files."""

@@ -1,1 +1,0 @@
-"""Samplers: a model in, a result out."""

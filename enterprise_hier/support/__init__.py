@@ -1,0 +1,1 @@
+"""Helpers that every layer uses: arrays, files and torch's global state."""
