@@ -9,10 +9,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy.special import ndtr, ndtri
 
 from ..support.arrays import LOG_SQRT_2PI, Array, log_sum_exp, open_unit, warp
+from ..support.compiling import compiled
 from .shears import Shears
 from .weights import resample
 
@@ -168,7 +168,7 @@ def _log_components(y: Array, shares: Array, means: Array, choleskys: Array) -> 
     return (np.log(shares) - log_norms)[:, None] - 0.5 * np.einsum("kdn,kdn->kn", scores, scores)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _mixture_quantiles(u: Array, normal: Array, log_shares: Array, means: Array, choleskys: Array) -> Array:
     """The mixture's conditional quantiles, by Newton's method inside a shrinking bracket."""
     count, dims = means.shape

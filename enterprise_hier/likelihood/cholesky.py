@@ -14,6 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ..support.arrays import Array, Index
+from ..support.compiling import compiled
 
 TILE = 8
 
@@ -88,7 +89,7 @@ def _factor_diagonal(work: Array, top: int, pivots: int, variances: Array, steps
     return log_det + math.log(product)
 
 
-@njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
+@compiled(error_model="numpy", fastmath={"contract"})
 def eliminate_tiled(
     matrices: Array, rows: Index, variances: Array, variance_rows: Index, log_det: Array, rest: Array
 ) -> None:

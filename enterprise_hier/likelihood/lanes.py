@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ..support.arrays import Array, Index
+from ..support.compiling import compiled
 
 LANES = 16
 
@@ -36,7 +37,7 @@ def _reduce_entry(_: Any, work: Any, row: Any, other: Any, column: Any, depth: A
     return types.void(work, *[types.intp] * 5), generate
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def eliminate_in_lanes(
     matrices: Array, rows: Index, variances: Array, variance_rows: Index, log_det: Array, rest: Array
 ) -> None:

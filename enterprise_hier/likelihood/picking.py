@@ -1,13 +1,13 @@
 """Systematic sampling along each row of a table, on a CPU."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from ..support.arrays import Array, Index
+from ..support.compiling import compiled
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def pick_rows(weights: NDArray[np.float32], levels: Array, picked: Index) -> None:
     """Fill `picked` with the first column at which each row's running sum passes each of its rising `levels`."""
     for row in range(len(weights)):
