@@ -10,7 +10,7 @@ import pytest
 import enterprise_hier as eh
 from benchmarks import models
 
-from ..app.test_cli import COMMAND
+from ..app.configs import COMMAND
 
 pytestmark = [pytest.mark.validation, pytest.mark.shared]
 

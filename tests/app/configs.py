@@ -1,0 +1,51 @@
+"""A small config, and ways to vary it."""
+
+import json
+import sys
+from pathlib import Path
+
+from enterprise_hier.app.pipeline import Plan
+
+from .. import cases
+
+COMMAND = [sys.executable, "-m", "enterprise_hier"]
+CONFIG = """
+[data]
+pulsars = "data/*.feather"
+
+[signals]
+red_noise = { components = 6, gamma = 3 }
+gw = { components = 3, correlation = "hd", log10_A = { uniform = [-16, -12] }, gamma = 3.0 }
+
+[populations."*_red_noise_log10_A"]
+family = "normal"
+bounds = [-16, -12]
+mu = { normal = [-14, 0.6] }
+sigma = { uniform = [0.3, 1.2] }
+
+[sampling]
+seed = 1
+workers = 1
+"""
+POINT = [-13.5, -14.2, -13.1, -14.0]
+
+
+def config(folder, old="", new="", extra=""):
+    assert old in CONFIG
+    (folder / "run.toml").write_text(CONFIG.replace(old, new, 1) + extra, encoding="utf-8")
+    return str(folder / "run.toml")
+
+
+def model_of(path):
+    return Plan.read(Path(path)).model()
+
+
+def with_noise(folder, entries, equad=""):
+    (folder / "noise.json").write_text(json.dumps(entries))
+    return config(folder, "[data]", f'[data]\nnoise = "noise.json"\n{equad}')
+
+
+def stored_noise(spelling="log10_t2equad"):
+    return {
+        key.replace("log10_t2equad", spelling): v for psr in cases.array_pulsars() for key, v in psr.noisedict.items()
+    }
