@@ -7,11 +7,13 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from ..support.arrays import Array, chunks, positions
+from .common import CommonStage
 from .coupling import Coupling
-from .terms import Remainders, Term
+from .remainders import Remainders
+from .terms import Term
 
-# Values of remainders held at once.
-CHUNK_VALUES = 2**24
+# Values of remainders, and points of one term, held at once.
+CHUNK_VALUES, CHUNK_POINTS = 2**24, 8192
 
 
 class Likelihood(ABC):
@@ -30,9 +32,14 @@ class Likelihood(ABC):
     def __call__(self, x: Array, device: str = "cpu") -> Array:
         """ln L at points of shape (batch, names); -inf where a factorisation fails."""
 
+    @property
+    def by_pulsar(self) -> "ArrayLikelihood | None":
+        """This likelihood as a stage for each pulsar and a common one, if it splits so."""
+        return None
+
 
 class ArrayLikelihood(Likelihood):
-    """One term for each pulsar, and the `coupling` between them if a common process is correlated."""
+    """Each pulsar's own stage (`terms`), and the `common` stage that joins their remainders."""
 
     def __init__(
         self,
@@ -41,11 +48,14 @@ class ArrayLikelihood(Likelihood):
         coupling: Coupling | None,
         paths: Mapping[str, Mapping[str, str]],
     ) -> None:
-        self.names, self.terms, self.coupling, self.paths = tuple(names), tuple(terms), coupling, paths
+        self.names, self.terms, self.paths = tuple(names), tuple(terms), paths
+        self.common = CommonStage(names, [term.common for term in terms], coupling)
         self.inputs = [positions(term.names, names) for term in terms]
         self.own_inputs = [positions(term.own_names, names) for term in terms]
-        self.common_inputs = [positions(term.common_names, names) for term in terms]
-        self._correlated = [positions(c.spectrum.names, names) for c in coupling.correlations] if coupling else []
+
+    @property
+    def by_pulsar(self) -> "ArrayLikelihood":
+        return self
 
     @property
     def shared_names(self) -> set[str]:
@@ -55,22 +65,22 @@ class ArrayLikelihood(Likelihood):
 
     def __call__(self, x: Array, device: str = "cpu") -> Array:
         total = np.zeros(len(x))
-        coupled = set(self.coupling.members.tolist()) if self.coupling else set()
+        coupled = set(self.common.coupled)
         for p, (term, inputs) in enumerate(zip(self.terms, self.inputs, strict=True)):
             if p not in coupled:
-                for part in chunks(len(x), 8192):
+                for part in chunks(len(x), CHUNK_POINTS):
                     total[part] += term.log_likelihood(x[part, inputs], device)
-        if self.coupling:
+        if coupled:
             for part, remainders in self.coupled_remainders(x, device):
-                total[part] += self.coupling.log_likelihood(remainders, *self.common_spectra(x[part]), device)
+                total[part] += self.common.coupled_log_likelihood(remainders, x[part], device)
         return total
 
     def coupled_remainders(self, x: Array, device: str) -> Iterator[tuple[slice, list[Remainders]]]:
         """The coupled pulsars' remainders, for as many of the points at a time as there is room for."""
-        assert self.coupling is not None
-        values = sum((len(self.terms[p].common.columns) + 1) ** 2 for p in self.coupling.members)
+        coupled = self.common.coupled
+        values = sum((len(self.terms[p].common.columns) + 1) ** 2 for p in coupled)
         for part in chunks(len(x), CHUNK_VALUES // values):
-            yield part, [self.reduce(p, x[part], device) for p in self.coupling.members]
+            yield part, [self.reduce(p, x[part], device) for p in coupled]
 
     def uncorrelated(self) -> "ArrayLikelihood":
         """The same pulsars and spectra, with no correlation between them."""
@@ -80,13 +90,6 @@ class ArrayLikelihood(Likelihood):
         """Term `p`'s remainders at points of shape (batch, names)."""
         return self.terms[p].reduce(x[:, self.own_inputs[p]], device)
 
-    def common_spectra(self, x: Array) -> tuple[list[Array], list[Array]]:
-        """The coupled pulsars' common variances, and each correlation's spectrum."""
-        assert self.coupling is not None
-        variances = [self.terms[p].common.variances(x[:, self.common_inputs[p]]) for p in self.coupling.members]
-        pairs = zip(self.coupling.correlations, self._correlated, strict=True)
-        return variances, [correlation.spectrum(x[:, inputs]) for correlation, inputs in pairs]
-
 
 class CorrelationGain(Likelihood):
     """What the correlations add to ln L, from one set of remainders."""
@@ -95,12 +98,9 @@ class CorrelationGain(Likelihood):
         self._likelihood, self.names, self.paths = likelihood, likelihood.names, likelihood.paths
 
     def __call__(self, x: Array, device: str = "cpu") -> Array:
-        likelihood, gains = self._likelihood, np.empty(len(x))
-        assert likelihood.coupling is not None
-        for part, remainders in likelihood.coupled_remainders(x, device):
-            variances, spectra = likelihood.common_spectra(x[part])
-            gains[part] = likelihood.coupling.log_likelihood(remainders, variances, spectra, device)
-            each = np.arange(part.stop - part.start)
-            for remainder, own in zip(remainders, variances, strict=True):
-                gains[part] -= remainder.log_likelihood(each, own, each, device)
+        common, gains = self._likelihood.common, np.empty(len(x))
+        for part, remainders in self._likelihood.coupled_remainders(x, device):
+            gains[part] = common.coupled_log_likelihood(remainders, x[part], device)
+            for p, own in zip(common.coupled, remainders, strict=True):
+                gains[part] -= common.pulsar_log_likelihood(p, own, x[part], device)
         return gains

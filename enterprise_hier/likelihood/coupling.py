@@ -8,8 +8,8 @@ from scipy.linalg import cho_factor, cho_solve
 
 from ..support.arrays import Array, Index, chunks
 from .kernels import eliminate
+from .remainders import Remainders, finished
 from .spectra import VARIANCE_LIMITS, Spectrum
-from .terms import Remainders, finished
 
 CHUNK_VALUES = 2**20
 

@@ -4,9 +4,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..support.arrays import Array
+from ..support.arrays import Array, positions
 from .array import ArrayLikelihood
-from .terms import Remainders, Term
+from .remainders import Remainders
+from .terms import Term
 
 # A chain returns to its current point after each of several rejected moves.
 REMEMBERED = 8
@@ -25,9 +26,10 @@ class _RememberedTerm:
         return self._term.reduce(_point(own))
 
     def _value(self, own: bytes, common: bytes) -> float:
-        if not len(self._term.common.columns):
+        if self._term.common.is_empty:
             return self._term.log_likelihood(_point(own))[0]
-        return self.remainder(own).log_likelihood(FIRST, self._term.common.variances(_point(common)), FIRST)[0]
+        values = self._term.common.at(_point(common))
+        return self._term.common.log_likelihood(self.remainder(own), FIRST, values, FIRST)[0]
 
 
 class IncrementalLikelihood:
@@ -36,7 +38,8 @@ class IncrementalLikelihood:
     def __init__(self, likelihood: ArrayLikelihood) -> None:
         self._likelihood = likelihood
         self._terms = [_RememberedTerm(term) for term in likelihood.terms]
-        self._coupled = set(likelihood.coupling.members.tolist()) if likelihood.coupling else set()
+        self._coupled = set(likelihood.common.coupled)
+        self._common_inputs = [positions(term.common_names, likelihood.names) for term in likelihood.terms]
 
     def __call__(self, x: Array) -> Array:
         """ln L at a batch of one point."""
@@ -44,10 +47,10 @@ class IncrementalLikelihood:
         own = [x[0, inputs].tobytes() for inputs in likelihood.own_inputs]
         for p, term in enumerate(self._terms):
             if p not in self._coupled:
-                total += term.value(own[p], x[0, likelihood.common_inputs[p]].tobytes())
-        if likelihood.coupling:
-            remainders = [self._terms[p].remainder(own[p]) for p in likelihood.coupling.members]
-            total += likelihood.coupling.log_likelihood(remainders, *likelihood.common_spectra(x), "cpu")
+                total += term.value(own[p], x[0, self._common_inputs[p]].tobytes())
+        if self._coupled:
+            remainders = [self._terms[p].remainder(own[p]) for p in likelihood.common.coupled]
+            total += likelihood.common.coupled_log_likelihood(remainders, x)
         return total
 
 

@@ -1,49 +1,20 @@
 """One pulsar's share of the likelihood, and its reduction to the columns of the common processes."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ..support.arrays import Array, Index, chunks, positions
+from .common import PulsarCommon
 from .grams import FixedGram, Gram
-from .kernels import eliminate
+from .remainders import Remainders, finished
 from .spectra import Block, Process, columns_of
 
 # Values held at once, where a batch of matrices has to be formed.
 CHUNK_VALUES = 2**22
 # A second stage pays when it is at least this many times cheaper than the first.
 STAGE_GAIN = 4
-
-
-@dataclass(frozen=True, eq=False)
-class Remainders:
-    """Likelihoods with all but the common processes integrated out.
-
-    Attributes
-    ----------
-    offset : shape (batch,)
-    matrices : shape (batch, m + 1, m + 1)
-        [F r]ᵀ C⁻¹ [F r], for the m common columns F and the covariance C of all other noise.
-    """
-
-    offset: Array
-    matrices: Array
-
-    def with_message(self, message: Array | None) -> "Remainders":
-        """These, with what other pulsars say about the common coefficients added."""
-        return self if message is None else Remainders(self.offset, self.matrices + message)
-
-    def log_likelihood(self, rows: Index, variances: Array, variance_rows: Index, device: str = "cpu") -> Array:
-        """ln L of remainder `rows[b]` under the common variances `variances[variance_rows[b]]`."""
-        return finished(self.offset[rows], *eliminate(self.matrices, rows, variances, variance_rows, device))
-
-
-def finished(offset: Array, log_det: Array, rest: Array) -> Array:
-    """ln L once only the residuals' column is left; -inf, as in Enterprise, where a factorisation failed."""
-    values = offset - 0.5 * (log_det + rest[:, 0, 0])
-    return np.where(values < np.inf, values, -np.inf)
 
 
 class Term:
@@ -70,7 +41,7 @@ class Term:
         self.own_names = self.slow_names + self.fast_names
         self.names = tuple(dict.fromkeys(self.own_names + self.common_names))
         self.processes = tuple(processes)
-        self.common = Block(common, self.common_names)
+        self.common = PulsarCommon(common, self.common_names)
         self._gram = gram
         self._slow, self._fast = Block(slow, self.own_names), Block(fast, self.own_names)
         self._whole = Block([*slow, *fast, *common], self.names)

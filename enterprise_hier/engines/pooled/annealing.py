@@ -60,13 +60,10 @@ class CorrelatedIntegrand(Integrand):
     def observe(self, batch: Batch, weights: Array, power: float = 1.0) -> None:
         if not self.bridging:
             return
-        likelihood, coupling = self._pools.likelihood, self._pools.likelihood.coupling
-        assert coupling is not None
+        likelihood = self._pools.likelihood
         x = batch.values[resample(weights, MESSAGE_DRAWS, self._rng)][:, self._physical]
-        remainders = [likelihood.reduce(p, x, self._device) for p in coupling.members]
-        for p, message in zip(
-            coupling.members, coupling.messages(remainders, *likelihood.common_spectra(x)), strict=True
-        ):
+        remainders = [likelihood.reduce(p, x, self._device) for p in likelihood.common.coupled]
+        for p, message in zip(likelihood.common.coupled, likelihood.common.messages(remainders, x), strict=True):
             self._pools.messages[p] = message
 
     def shared_error(self, batches: Sequence[Batch], probes: Array) -> SharedError:

@@ -66,7 +66,9 @@ class Pooled:
             _steer(job, pools, sampler)
         sampler.adapt(least_rounds=2)
         estimate = (
-            _correlated(job, pools, sampler) if likelihood.coupling else sampler.estimate(job.ess, job.evidence_error)
+            _correlated(job, pools, sampler)
+            if likelihood.common.coupled
+            else sampler.estimate(job.ess, job.evidence_error)
         )
         if job.earlier:
             estimate.diagnostics["reused_pools"] = reused

@@ -15,9 +15,10 @@ import numpy as np
 from scipy.stats import qmc
 
 from ...importance.chart import Chart
+from ...likelihood.common import CommonValues
 from ...likelihood.kernels import sum_and_pick
-from ...likelihood.spectra import VARIANCE_LIMITS
-from ...likelihood.terms import Remainders, Term
+from ...likelihood.remainders import Remainders
+from ...likelihood.terms import Term
 from ...priors.hierarchy import Factor
 from ...support.arrays import Array, Index, chunks, log_sum_exp
 from .design import Design
@@ -66,10 +67,11 @@ class Pulsar:
         theta, log_jacobian = self.chart.decode(z)
         log_base, log_fixed = log_jacobian - design.proposal.log_prob(z) - np.log(len(z)), self._log_fixed(theta)
         remainders = self.term.reduce(theta, self.device).with_message(message)
-        anchors = self._anchors(probes)
+        common = self.term.common
+        anchors = self._common_at(probes).ladder(0 if common.is_empty else ANCHORS)
         rows, each = np.repeat(np.arange(len(z)), len(anchors)), np.tile(np.arange(len(anchors)), len(z))
-        at_anchors = remainders.log_likelihood(rows, anchors, each, self.device).reshape(len(z), -1)
-        if anchors.size:
+        at_anchors = common.log_likelihood(remainders, rows, anchors, each, self.device).reshape(len(z), -1)
+        if not common.is_empty:
             with np.errstate(invalid="ignore"):
                 # Each anchor counts equally, however unlikely it is: its own weight is the outer sampler's business.
                 log_typical = log_base + log_fixed + self.mean_population(theta, probes)
@@ -80,7 +82,7 @@ class Pulsar:
         else:
             log_guide, order = at_anchors[:, 0], rows
         log_values, failures = log_base + log_guide, int(np.isnan(remainders.offset).sum())
-        needed = remainders if anchors.size else None
+        needed = None if common.is_empty else remainders
         return Pool(z, theta, needed, log_guide, log_values, log_values + log_fixed, order, failures)
 
     def recall(self, kept: Array) -> Pool:
@@ -109,7 +111,9 @@ class Pulsar:
             ratios = np.zeros(picked.shape)
             if pool.remainders is not None:
                 each = np.repeat(np.arange(len(outer)), picks)
-                exact = pool.remainders.log_likelihood(picked.ravel(), self._variances(outer), each, self.device)
+                exact = self.term.common.log_likelihood(
+                    pool.remainders, picked.ravel(), self._common_at(outer), each, self.device
+                )
                 ratios = exact.reshape(picked.shape) - pool.log_guide[picked]
             ratios = np.where((ratios < np.inf) & (np.abs(log_sums) < -0.1 * IMPOSSIBLE)[:, None], ratios, -np.inf)
             log_total = log_sum_exp(ratios)
@@ -150,17 +154,8 @@ class Pulsar:
     def _members(self, factor: Factor, theta: Array) -> Array:
         return theta[:, factor.columns(self.term.own_names)]
 
-    def _variances(self, outer: Array) -> Array:
-        return self.term.common.variances(outer[:, [self.outer_place[name] for name in self.term.common_names]])
-
-    def _anchors(self, probes: Array) -> Array:
-        """Common variances from none at all, through the probes' range, to their loudest."""
-        silent = np.full((1, len(self.term.common.columns)), VARIANCE_LIMITS[0])
-        if not silent.size:
-            return silent
-        variances = self._variances(probes)
-        ranked = variances[np.argsort(np.log(variances).sum(axis=1), kind="stable")]
-        return np.vstack([silent, ranked[np.linspace(0, len(ranked) - 1, ANCHORS).round().astype(int)]])
+    def _common_at(self, outer: Array) -> CommonValues:
+        return self.term.common.at(outer[:, [self.outer_place[name] for name in self.term.common_names]])
 
     def _quantiles(self, design: Design, rng: np.random.Generator) -> Array:
         def sobol(dims: int, count: int) -> Array:
