@@ -1,6 +1,7 @@
 """A prior joined to a likelihood."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import cloudpickle
@@ -12,6 +13,7 @@ from .errors import InputError
 from .likelihood.array import Likelihood
 from .populations import Population
 from .priors.hierarchy import Prior
+from .results.description import Description, PriorFacts, PulsarFacts
 from .support.arrays import Array, Seed, positions
 
 if TYPE_CHECKING:
@@ -19,7 +21,52 @@ if TYPE_CHECKING:
     from .bridge.presenting.pta import PosteriorPTA
     from .bridge.reading.source import Source
 
-TRIAL_POINTS = 3
+# The likelihood is checked against Enterprise at this many points, drawn between these quantiles of the prior.
+# In a prior's loud corners, both sides of that check would be mostly rounding error.
+TRIAL_POINTS, TRIAL_QUANTILES = 3, (0.25, 0.7)
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """All that a model is made of. `Model(parts)` makes one without reading a PTA again.
+
+    Attributes
+    ----------
+    facts
+        The part of the model's description that does not depend on its prior.
+    source
+        The private copy of the PTA; a detached model has none.
+    """
+
+    prior: Prior
+    replaced: dict[str, str]
+    likelihood: Likelihood
+    facts: Description
+    positions: Mapping[str, Array]
+    source: "Source | None"
+
+    @classmethod
+    def of(
+        cls, pta: Any, populations: Mapping[Any, Population] | None, same_pulsar: Sequence[Sequence[str]]
+    ) -> "Parts":
+        from .bridge.reading.hierarchy import read_prior
+        from .bridge.reading.source import Source
+
+        source = Source(pta)
+        return cls.read(source, *read_prior(source, {} if populations is None else populations))
+
+    @classmethod
+    def read(cls, source: "Source", prior: Prior, replaced: dict[str, str]) -> "Parts":
+        from .bridge.reading.sky import sky_positions
+
+        exact = prior.hierarchy
+        quantiles = np.random.default_rng(0).uniform(*TRIAL_QUANTILES, (TRIAL_POINTS, len(exact.names)))
+        trial = exact.from_unit(quantiles)[:, positions(source.names, exact.names)]
+        # With one BLAS thread, the rounding (and so a seed's result) does not depend on the machine's cores.
+        with threadpool_limits(1):
+            likelihood = source.read_likelihood(trial)
+            facts = _facts(source)
+        return cls(prior, replaced, likelihood, facts, sky_positions(source.pta), source)
 
 
 class Model:
@@ -32,6 +79,8 @@ class Model:
     populations
         Maps a glob pattern over `pta.param_names`, a tuple of patterns or a `Select` to the
         population of the parameters that it matches. The others keep their Enterprise priors.
+    same_pulsar
+        Groups of names that are different data sets of one pulsar. Otherwise such names are refused.
 
     Attributes
     ----------
@@ -41,31 +90,39 @@ class Model:
         The Enterprise prior that each governed parameter no longer has.
     """
 
-    prior: Prior
-    likelihood: Likelihood
-    replaced: dict[str, str]
-    #: For each pulsar, what identifies its data; for each physical parameter, its pulsar or None.
-    data: Mapping[str, Mapping[str, Any]]
-    owners: Mapping[str, str | None]
+    def __init__(
+        self,
+        pta: Any,
+        populations: Mapping[Any, Population] | None = None,
+        *,
+        same_pulsar: Sequence[Sequence[str]] = (),
+    ) -> None:
+        self.parts = pta if isinstance(pta, Parts) else Parts.of(pta, populations, same_pulsar)
 
-    def __init__(self, pta: Any, populations: Mapping[Any, Population] | None = None) -> None:
-        from .bridge.reading.hierarchy import read_prior
-        from .bridge.reading.source import Source
+    @property
+    def prior(self) -> Prior:
+        return self.parts.prior
 
-        source = Source(pta)
-        self._read(source, *read_prior(source, {} if populations is None else populations))
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.parts.likelihood
 
-    def _read(self, source: "Source", prior: Prior, replaced: dict[str, str]) -> None:
-        self._source: Source | None = source
-        self.prior, self.replaced = prior, replaced
-        exact = prior.hierarchy
-        # Central quantiles: in a prior's loud corners, both sides of the check are mostly rounding error.
-        trial = exact.from_unit(np.random.default_rng(0).uniform(0.25, 0.7, (TRIAL_POINTS, len(exact.names))))
-        # With one BLAS thread, the rounding (and so a seed's result) does not depend on the machine's cores.
-        with threadpool_limits(1):
-            self.likelihood = source.read_likelihood(trial[:, positions(source.names, exact.names)])
-            self.data, self.owners = source.data, source.owners
-        self._vectors = {name: int(p.size) for name, p in source.parameters.items() if p.size}
+    @property
+    def replaced(self) -> dict[str, str]:
+        return self.parts.replaced
+
+    @property
+    def data(self) -> Mapping[str, PulsarFacts]:
+        return self.parts.facts.data
+
+    @property
+    def owners(self) -> Mapping[str, str | None]:
+        return self.parts.facts.owners
+
+    @property
+    def positions(self) -> Mapping[str, Array]:
+        """Each pulsar's direction as a unit vector, where the PTA knows it."""
+        return self.parts.positions
 
     @property
     def names(self) -> list[str]:
@@ -77,9 +134,9 @@ class Model:
 
     @property
     def source(self) -> "Source":
-        if self._source is None:
+        if self.parts.source is None:
             raise InputError("This model was detached from its PTA, which this job needs.")
-        return self._source
+        return self.parts.source
 
     @property
     def residuals(self) -> dict[str, Array]:
@@ -107,24 +164,15 @@ class Model:
         from .bridge.reading.hierarchy import read_prior
 
         prior, replaced = read_prior(self.source, populations or {})
-        return Model.copy_of(self, prior=prior, replaced=replaced)
+        return Model(replace(self.parts, prior=prior, replaced=replaced))
 
     def with_source(self, source: "Source") -> Self:
         """The same prior on other data."""
-        other = self.copy_of(self)
-        other._read(source, self.prior, self.replaced)
-        return other
+        return type(self)(Parts.read(source, self.prior, self.replaced))
 
     def detached(self) -> Self:
         """The model without its PTA: on the direct path, arrays alone, which sample without Enterprise."""
-        return self.copy_of(self, _source=None)
-
-    @classmethod
-    def copy_of(cls, model: "Model", **changes: Any) -> Self:
-        """A model of this class that shares `model`'s attributes, but for `changes`."""
-        other = object.__new__(cls)
-        vars(other).update(vars(model), **changes)
-        return other
+        return type(self)(replace(self.parts, source=None))
 
     def as_nessai(self) -> "NessaiModel":
         """This model for nessai's importance nested sampler; see `NessaiModel`."""
@@ -138,18 +186,16 @@ class Model:
 
         return PosteriorPTA(self.prior, self.likelihood, self.source)
 
-    def describe(self) -> dict[str, Any]:
-        """The model in plain data, as a result stores it."""
-        return {
-            "names": self.names,
-            "physical_names": self.physical_names,
-            "hyper_names": list(self.prior.hierarchy.hyper_names),
-            "owners": dict(self.owners),
-            "vectors": dict(self._vectors),
-            "prior": self.prior.describe(),
-            "replaced_priors": dict(self.replaced),
-            "data": {pulsar: dict(facts) for pulsar, facts in self.data.items()},
-        }
+    def describe(self) -> Description:
+        """The model as a result records it."""
+        return replace(
+            self.parts.facts,
+            names=self.names,
+            hyper_names=list(self.prior.hierarchy.hyper_names),
+            sampled_names=list(self.prior.sampled_as.names),
+            prior=PriorFacts.from_dict(self.prior.describe()),
+            replaced_priors=self.replaced,
+        )
 
     def __repr__(self) -> str:
         hyper = len(self.prior.names) - len(self.likelihood.names)
@@ -161,6 +207,15 @@ class Model:
 
     def __setstate__(self, state: bytes) -> None:
         vars(self).update(cloudpickle.loads(state))
+
+
+def _facts(source: "Source") -> Description:
+    return Description(
+        physical_names=list(source.names),
+        owners=source.owners,
+        vectors={name: int(parameter.size) for name, parameter in source.parameters.items() if parameter.size},
+        data={pulsar: PulsarFacts.from_dict(facts) for pulsar, facts in source.data.items()},
+    )
 
 
 def _checked(x: ArrayLike, names: tuple[str, ...], attribute: str) -> Array:

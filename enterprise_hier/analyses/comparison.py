@@ -107,12 +107,11 @@ def compare(results: Mapping[str, Result] | Sequence[Result]) -> Comparison:
 
 
 def _require_comparable(first: Result, second: Result) -> None:
-    ours, theirs = first.description.get("data"), second.description.get("data")
+    ours, theirs = first.records.description.data, second.records.description.data
     require_same_data(ours, theirs)
-    assert ours and theirs
     for pulsar, facts in ours.items():
-        gap = facts["timing_log_volume"] - theirs[pulsar]["timing_log_volume"]
-        if facts["timing_columns"] != theirs[pulsar]["timing_columns"] or abs(gap) > 1e-3:
+        gap = facts.timing_log_volume - theirs[pulsar].timing_log_volume
+        if facts.timing_columns != theirs[pulsar].timing_columns or abs(gap) > 1e-3:
             raise InputError(
                 f"The timing model of {pulsar} is normalised differently in the two runs (use_svd, normed or its "
                 "columns), which shifts ln Z by an arbitrary amount. Build both with the same timing model."

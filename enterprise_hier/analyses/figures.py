@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..errors import InputError, nearest
-from ..likelihood.array import ArrayLikelihood
 from ..model import Model
 from ..plotting.figures import BLUE, COLOURS, GREY, ORANGE, even_panels, finished, panels, plain
 from ..results.result import Result
@@ -23,7 +22,7 @@ def interval_table(result: Result) -> dict[str, Array]:
     """The 5%, 50% and 95% points of each physical parameter. Under "fixed_prior" in `tables`, plots use it."""
     return {
         name: quantiles(result.samples[name], INTERVAL)
-        for name in result.description.get("physical_names", result.samples)
+        for name in result.records.description.physical_names or result.samples
     }
 
 
@@ -36,13 +35,13 @@ def plot_populations(result: Result, fixed: Result | None = None, *, path: PathL
     estimates = own or interval_table(result)
     figure, axes = panels(len(populations), columns=2, size=(5.0, 3.4))
     for panel, (label, names) in zip(axes, populations, strict=True):
-        band = result.tables[f"population {label}"]
+        band = result.records.tables.bands[label]
         panel.fill_between(
-            band["value"], band["low"], band["high"], color=BLUE, alpha=0.25, linewidth=0, label="population, 90% band"
+            band.value, band.low, band.high, color=BLUE, alpha=0.25, linewidth=0, label="population, 90% band"
         )
-        panel.plot(band["value"], band["median"], color=BLUE)
+        panel.plot(band.value, band.median, color=BLUE)
         points = np.array(sorted((estimates[name] for name in names), key=lambda interval: interval[1]))
-        top = min(band["high"].max(), 2.5 * band["median"].max())
+        top = min(band.high.max(), 2.5 * band.median.max())
         heights = -top * (0.06 + 0.5 * (np.arange(len(points)) + 0.5) / len(points))
         _intervals(panel, points, heights, GREY, "pulsars, under " + ("fixed priors" if own else "the population"))
         panel.axhline(0, color="black", linewidth=0.6)
@@ -61,7 +60,7 @@ def plot_shrinkage(result: Result, fixed: Result | None = None, *, path: PathLik
     own, populations = _own_estimates(result, fixed), list(_populations(result))
     if not own:
         raise InputError("plot_shrinkage needs `fixed`, such as reweight(result, model.with_populations(None)).")
-    pooled, owners = interval_table(result), result.description["owners"]
+    pooled, owners = interval_table(result), result.records.description.owners
     figure, axes = panels(
         len(populations), size=(3.3, min(1.3 + 0.24 * max(len(names) for _, names in populations), 60))
     )
@@ -70,7 +69,7 @@ def plot_shrinkage(result: Result, fixed: Result | None = None, *, path: PathLik
         rows = -np.arange(len(names), dtype=float)
         _intervals(panel, np.array([own[name] for name in names]), rows + 0.17, ORANGE, "fixed prior")
         _intervals(panel, np.array([pooled[name] for name in names]), rows - 0.17, BLUE, "hierarchical")
-        pulsars = [owners[name] for name in names]
+        pulsars = [owners[name] or "" for name in names]
         ticks = [plain(text) for text in (pulsars if all(pulsars) and len(set(pulsars)) == len(names) else names)]
         panel.set_yticks(rows, [""] * len(rows) if ticks == previous and i % 4 else ticks, fontsize=8)
         panel.set(xlabel=plain(label), ylim=(-len(names) + 0.3, 0.7))
@@ -83,9 +82,9 @@ def plot_spectra(
     result: Result, model: Model, pulsars: Sequence[str] | None = None, *, path: PathLike | None = None
 ) -> Figure:
     """The median and 90% band of each Fourier process's residual power, for `pulsars` (by default all)."""
-    if not isinstance(model.likelihood, ArrayLikelihood):
+    if (likelihood := model.likelihood.by_pulsar) is None:
         raise InputError("plot_spectra needs a model whose likelihood has a term for each pulsar.")
-    terms = {term.pulsar: term for term in model.likelihood.terms}
+    terms = {term.pulsar: term for term in likelihood.terms}
     shown = list(terms) if pulsars is None else [pulsars] if isinstance(pulsars, str) else list(pulsars)
     for pulsar in shown:
         if pulsar not in terms:
@@ -130,17 +129,17 @@ def plot_spectra(
 
 def _populations(result: Result) -> Iterator[tuple[str, list[str]]]:
     """Each population's label and members, one dimension at a time."""
-    factors = [f for f in result.description.get("prior", {}).get("factors", ()) if f["label"]]
-    found = [
-        (label, [member[axis] for member in f["members"]]) for f in factors for axis, label in enumerate(f["label"])
-    ]
-    if not any(f"population {label}" in result.tables for label, _ in found):
+    description, _, tables = result.records
+    if not tables.bands:
         raise InputError("The result has no populations to plot.")
-    return (pair for pair in found if f"population {pair[0]}" in result.tables)
+    for factor in description.prior.factors:
+        for axis, label in enumerate(factor.label):
+            if label in tables.bands:
+                yield label, [member[axis] for member in factor.members]
 
 
 def _own_estimates(result: Result, fixed: Result | None) -> Mapping[str, Array]:
-    own = interval_table(fixed) if fixed else result.tables.get("fixed_prior", {})
+    own = interval_table(fixed) if fixed else result.records.tables.fixed_prior
     if own and (missing := [name for _, names in _populations(result) for name in names if name not in own]):
         raise InputError(f"The fixed-prior result has no {missing[0]}; it must be of the same PTA.")
     return own

@@ -41,7 +41,8 @@ def leave_one_out(result: Result, model: Model) -> LeaveOneOut:
     little is never an outlier.
     """
     prior, rng = model.prior.hierarchy, np.random.default_rng(0)
-    if result.description.get("prior", {}).get("factors", prior.describe()["factors"]) != prior.describe()["factors"]:
+    recorded = result.records.description.prior.factors
+    if recorded and recorded != model.describe().prior.factors:
         raise InputError("leave_one_out needs the model that the result was sampled from.")
     p_values: dict[str, float] = {}
     for factor in prior.factors:

@@ -23,8 +23,9 @@ from ..likelihood.array import ArrayLikelihood, CorrelationGain, Likelihood
 from ..model import Model
 from ..priors.hierarchy import Hierarchy
 from ..results.prior_tables import prior_tables
-from ..results.result import LEVELS, Result
+from ..results.result import Result
 from ..results.summary import LEAST_QUOTABLE_ESS
+from ..results.tables import LEVELS
 from ..support.arrays import Array, Index, positions
 
 # The new prior's central 99.8% must lie where the old one was drawn from.
@@ -61,7 +62,7 @@ def reweight(
     check_settings(model, ess, seed, device)
     if not isinstance(result, Result):
         raise InputError(f"reweight takes a Result, not {type(result).__name__}. Load a file with Result.load first.")
-    require_same_data(result.description.get("data"), model.data)
+    require_same_data(result.records.description.data, model.data)
     seed = (result.seed or 0) + 1 if seed is None else seed
     rng = np.random.default_rng(seed)
     with Runner(workers, executor, Progress(progress)) as runner:
@@ -87,7 +88,7 @@ def require_same_data(first: Mapping[str, Any] | None, second: Mapping[str, Any]
         )
     if odd := sorted(first.keys() ^ second.keys()):
         raise InputError(f"The data differ: only one side has {', '.join(odd[:5])}.")
-    if odd := [pulsar for pulsar in first if first[pulsar]["residuals"] != second[pulsar]["residuals"]]:
+    if odd := [pulsar for pulsar in first if first[pulsar].residuals != second[pulsar].residuals]:
         raise InputError(f"The data differ: {', '.join(odd[:5])} has other residuals.")
 
 
@@ -100,7 +101,7 @@ def _check_coverage(result: Result, model: Model, rng: np.random.Generator) -> N
         raise NotCovered("a chain keeps no prior densities")
     if any(_matters(old, new) for old in description["prior"]["factors"]):
         raise NotCovered("a population has changed where its density may have been zero or negligible")
-    old, quantiles = result.tables["prior_quantiles"], prior_tables(new, rng)["prior_quantiles"]
+    old, quantiles = result.tables["prior_quantiles"], prior_tables(new, rng).prior_quantiles
     for name in (name for name in quantiles if name in old):
         central = quantiles[name][COVERED]
         if central[0] < old[name][0] or central[-1] > old[name][-1]:

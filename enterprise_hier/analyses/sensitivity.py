@@ -8,8 +8,9 @@ import numpy as np
 
 from ..errors import InputError
 from ..importance.weights import effective_size, shifts
-from ..results.result import LEVELS, Result
+from ..results.result import Result
 from ..results.summary import text_table
+from ..results.tables import LEVELS
 from ..support.arrays import Array
 from ..support.files import PathLike
 
@@ -101,8 +102,8 @@ def sensitivity(result: Result) -> Sensitivity:
     The draws are only reweighted, so this takes no likelihood call. Bounds therefore move inwards;
     `reweight` widens them. For a decorrelated model, the marginal priors of Λ̃ are changed too.
     """
-    tabulated = result.tables.get("prior_quantiles", {})
-    hyper = [name + suffix for suffix in ("", "_tilde") for name in result.description.get("hyper_names", ())]
+    tabulated = result.records.tables.prior_quantiles
+    hyper = [name + suffix for suffix in ("", "_tilde") for name in result.records.description.hyper_names]
     hyper = [name for name in hyper if name in tabulated]
     if not hyper:
         raise InputError("sensitivity needs a result of `sample` for a model with hyperparameters.")
@@ -130,10 +131,10 @@ def sensitivity(result: Result) -> Sensitivity:
 
 
 def _changes(result: Result, name: str) -> Iterator[tuple[str, float, Array]]:
-    values, quantiles = result.tables["prior_quantiles"][name], result.prior_quantile(name)
+    values, quantiles = result.records.tables.prior_quantiles[name], result.prior_quantile(name)
     for sign in (-1, 1):
         yield "tilt", sign * TILT, sign * TILT * (2 * quantiles - 1)
-    if (log_density := result.tables.get("prior_log_density", {}).get(name)) is not None and np.ptp(log_density) > 0:
+    if (log_density := result.records.tables.prior_log_density.get(name)) is not None and np.ptp(log_density) > 0:
         for power in POWERS:
             yield "power", power, (power - 1) * np.interp(result.samples[name], values, log_density)
     for kind, inwards, level in (("lower bound", quantiles, LEVELS), ("upper bound", 1 - quantiles, 1 - LEVELS)):

@@ -14,8 +14,11 @@ from ..engines.pooled.engine import Pooled
 from ..engines.sampling import check_settings, choose, sample
 from ..errors import InputError, SamplingError
 from ..model import Model
+from ..results.description import RunFacts
+from ..results.diagnostics import Diagnostics, path_lines
 from ..results.result import Result
-from ..results.summary import path_lines, prior_lines, text_table
+from ..results.summary import prior_lines, text_table
+from ..results.tables import Tables
 from ..support.arrays import digest
 from ..support.files import exclusive
 from .config.building import build_model, build_recipe, build_sampler
@@ -67,8 +70,7 @@ def check(plan: Plan) -> str:
         sampler = f"Decorrelated with the {plan.config.decorrelation.projection} projection. Without that: {sampler}"
     paths = model.likelihood.paths
     pulsars = (
-        [name, str(facts["toas"]), paths[name]["path"], ", ".join(facts["signals"])]
-        for name, facts in model.data.items()
+        [name, str(facts.toas), paths[name]["path"], ", ".join(facts.signals)] for name, facts in model.data.items()
     )
     blocks = [
         [f"{len(model.names)} parameters:", *(f"  {name}" for name in model.names)],
@@ -93,7 +95,7 @@ def run(plan: Plan, out: Path, command: str, overwrite: bool, progress: bool) ->
                 result = _awaiting_report(plan, out)
             else:
                 result = _sampled(plan, model or plan.model(), out, executor, progress)
-                result.description["run"] = {"command": command, "config_path": str(plan.path), "config": plan.text}
+                result = result.with_run(RunFacts(command, str(plan.path), plan.text))
                 # An earlier run's report must never stand beside this run's result.
                 (out / REPORT).unlink(missing_ok=True)
                 result.save(out / RESULT)
@@ -111,9 +113,15 @@ def _awaiting_report(plan: Plan, out: Path) -> Result:
     """The result of this same run, if it was stopped while writing its report."""
     if not (out / REPORT).exists() and (out / CHECKPOINT / "main").exists():
         result = Result.load(out / RESULT)
-        if result.description.get("run", {}).get("config") == plan.text and plan.config.sampling.seed in (
-            None,
-            result.seed,
+        earlier = result.records.description.run
+        if (
+            earlier
+            and earlier.config == plan.text
+            and plan.config.sampling.seed
+            in (
+                None,
+                result.seed,
+            )
         ):
             return result
     raise InputError(f"{out / RESULT} is a finished result. Pass --overwrite to replace it, or choose another folder.")
@@ -154,9 +162,9 @@ def _sampled(plan: Plan, model: Model, out: Path, executor: Executor | None, pro
                 checkpoint=out / CHECKPOINT / "fixed",
                 **options,
             )
-            result.tables["fixed_prior"] = interval_table(own)
+            return result.with_tables(Tables(fixed_prior=interval_table(own)).to_groups())
         except SamplingError as error:
-            result.diagnostics["fixed_prior_failure"] = str(error)
+            return result.with_diagnostics(Diagnostics(fixed_prior_failure=str(error)))
     return result
 
 

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from ..analyses.figures import plot_populations, plot_shrinkage
 from ..analyses.sensitivity import sensitivity
 from ..results import summary
+from ..results.diagnostics import method_lines
 from ..results.result import Result
 from ..support.files import PathLike, replacing
 
@@ -19,9 +20,9 @@ CORNER_SIZE = 10
 
 
 def write_report(result: Result, path: PathLike) -> None:
-    description, facts = result.description, result.diagnostics
-    owners, data = description.get("owners", {}), description.get("data", {})
-    found = sensitivity(result) if description.get("hyper_names") and result.tables else None
+    description, facts, tables = result.records
+    owners, data = description.owners, description.data
+    found = sensitivity(result) if description.hyper_names and tables.prior_quantiles else None
     converged, verdict = summary.verdict(result)
     page = (
         Environment(loader=PackageLoader("enterprise_hier.app"), autoescape=True, trim_blocks=True, lstrip_blocks=True)
@@ -32,11 +33,11 @@ def write_report(result: Result, path: PathLike) -> None:
             verdict=verdict,
             evidence=summary.evidence_lines(result),
             background=summary.background_lines(result),
-            method=summary.method_lines(result),
+            method=method_lines(facts),
             priors=summary.prior_lines(description),
-            decorrelation=description.get("prior", {}).get("decorrelation"),
-            signals=Counter(signal for entry in data.values() for signal in entry["signals"]),
-            toas=sum(entry["toas"] for entry in data.values()),
+            decorrelation=description.prior.decorrelation,
+            signals=Counter(signal for entry in data.values() for signal in entry.signals),
+            toas=sum(entry.toas for entry in data.values()),
             shared=summary.parameter_rows(result, result.shared_names),
             own=summary.parameter_rows(result, [name for name in result.samples if owners.get(name)]),
             pulsars=(
@@ -47,8 +48,8 @@ def write_report(result: Result, path: PathLike) -> None:
             corners=[_embedded(result.plot_corner(names)) for names in _corner_groups(result)],
             sensitivity=found and _head(found.rows(), found.shared),
             sensitivity_plot=found and _embedded(found.plot()),
-            run=description.get("run"),
-            fixed_prior_failure=facts.get("fixed_prior_failure"),
+            run=description.run,
+            fixed_prior_failure=facts.fixed_prior_failure,
         )
     )
     with replacing(path) as partial:
@@ -66,31 +67,32 @@ def _head(table: tuple[list[list[str]], list[str]], count: int) -> tuple[list[li
 
 
 def _population_plots(result: Result) -> Iterator[tuple[str, Figure]]:
-    if any(name.startswith("population ") for name in result.tables):
+    if result.records.tables.bands:
         yield "Each inferred population, over the pulsars' medians and 90% intervals.", plot_populations(result)
-        if "fixed_prior" in result.tables:
+        if result.records.tables.fixed_prior:
             yield "Shrinkage: each pulsar under its fixed prior and under the population.", plot_shrinkage(result)
 
 
 def _corner_groups(result: Result) -> list[list[str]]:
     """The shared parameters, and a lone pulsar's own, a readable number at a time."""
     shared = [name for name in result.shared_names if not name.endswith("_tilde")]
-    lone = len(result.description.get("data", ())) == 1 or not shared
+    lone = len(result.records.description.data) == 1 or not shared
     own = [name for name in result.samples if name not in result.shared_names] if lone else []
     groups = [names[i : i + CORNER_SIZE] for names in (shared, own) for i in range(0, len(names), CORNER_SIZE)]
     return groups[:4]
 
 
 def _pulsar_rows(result: Result) -> Iterator[list[Any]]:
-    paths, variances = result.diagnostics.get("likelihood", {}), result.diagnostics.get("pulsar_variance", {})
+    facts = result.records.diagnostics
+    paths, variances = facts.likelihood or {}, facts.pulsar_variance or {}
     total = sum(variances.values())
-    for name, entry in result.description.get("data", {}).items():
+    for name, entry in result.records.description.data.items():
         share = f"{variances[name] / total:.0%}" if total else ""
         yield [
             name,
-            entry["toas"],
-            ", ".join(entry["signals"]),
+            entry.toas,
+            ", ".join(entry.signals),
             paths.get(name, {}).get("path", ""),
             share,
-            entry["residuals"][:10],
+            entry.residuals[:10],
         ]

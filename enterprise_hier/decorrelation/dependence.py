@@ -69,13 +69,13 @@ def independence(
         prior, description = model_or_result.prior, model_or_result.describe()
         samples = prior.outputs(prior.sampled_as.sample(draws, seed))
     elif isinstance(model_or_result, Result):
-        samples, description = model_or_result.samples, model_or_result.description
+        samples, description = model_or_result.samples, model_or_result.records.description
     else:
         raise InputError(f"independence takes a Model or a Result, not {type(model_or_result).__name__}.")
-    hyper = [f"{n}_tilde" if tilde and f"{n}_tilde" in samples else n for n in description.get("hyper_names", ())]
+    hyper = [f"{n}_tilde" if tilde and f"{n}_tilde" in samples else n for n in description.hyper_names]
     if not hyper:
         raise InputError("There are no hyperparameters whose independence could be measured.")
-    physical = description["physical_names"]
+    physical = description.physical_names
     theta, predictors = (np.column_stack([samples[name][:draws] for name in names]) for names in (physical, hyper))
     _, first, groups = np.unique(predictors[:, 0], return_index=True, return_inverse=True)
     targets = (theta - theta.mean(axis=0)) ** 2 if squared else theta

@@ -36,10 +36,10 @@ def weight_response(result: Result, log_weight: Callable[[Mapping[str, Array]], 
     same names, with Λ̃, so that the two weights are equally strong. For example,
     `lambda z: z["red_noise_log10_A_mu"]` moves a normal hyperprior up by one sd.
     """
-    hyper = result.description.get("hyper_names", [])
-    if not hyper or f"{hyper[0]}_tilde" not in result.tables.get("prior_quantiles", {}):
+    hyper = result.records.description.hyper_names
+    if not hyper or f"{hyper[0]}_tilde" not in result.records.tables.prior_quantiles:
         raise InputError("weight_response needs the result of a decorrelated model.")
-    physical = result.description["physical_names"]
+    physical = result.records.description.physical_names
     theta = np.column_stack([result.samples[name] for name in physical])
     found, sizes = [], []
     for suffix in ("", "_tilde"):

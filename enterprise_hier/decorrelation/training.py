@@ -1,7 +1,7 @@
 """Draw from the hierarchy, project, and train the two flows."""
 
 from dataclasses import replace
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from scipy.stats import qmc
@@ -24,11 +24,13 @@ MAX_DIMENSIONS = 300
 class DecorrelatedModel(Model):
     """A model in the coordinates (Λ̃, θ), as `decorrelate` returns it."""
 
-    prior: DecorrelatedPrior
+    @property
+    def prior(self) -> DecorrelatedPrior:
+        return cast(DecorrelatedPrior, self.parts.prior)
 
     @classmethod
     def of(cls, model: Model, flows: Flows, exact: bool) -> Self:
-        return cls.copy_of(model, prior=DecorrelatedPrior(model.prior.hierarchy, flows, exact))
+        return cls(replace(model.parts, prior=DecorrelatedPrior(model.prior.hierarchy, flows, exact)))
 
     @property
     def fidelity(self) -> Fidelity:

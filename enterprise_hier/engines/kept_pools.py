@@ -11,7 +11,8 @@ import numpy as np
 from ..likelihood.terms import Term
 from ..priors.hierarchy import Prior
 from ..results.result import Result
-from ..support.arrays import Array, Tables, positions
+from ..results.tables import Groups as Tables
+from ..support.arrays import Array, positions
 
 MAX_VALUES = 1_500_000
 MAX_BATCHES = 8

@@ -52,8 +52,8 @@ def make_result(
         "likelihood_check": {"log_likelihood": model.likelihood(physical)},
         "term_check": {term.pulsar: term_check(term, samples) for term in terms},
         "prior_bounds": dict(zip(("lower", "upper"), prior.sampled_as.bounds.T.copy(), strict=True)),
-        **prior_tables(prior, rng),
-        **population_bands(prior.hierarchy, samples),
+        **prior_tables(prior, rng).to_groups(),
+        **population_bands(prior.hierarchy, samples).to_groups(),
         **estimate.tables,
     }
     paths = {pulsar: dict(path) for pulsar, path in model.likelihood.paths.items()}
@@ -63,7 +63,7 @@ def make_result(
         log_evidence_error=estimate.log_evidence_error,
         ess=float(ess),
         diagnostics=diagnostics | estimate.diagnostics | {"likelihood": paths},
-        description=model.describe() | {"sampled_names": list(prior.sampled_as.names)},
+        description=model.describe().to_dict(),
         seed=seed,
         versions=versions(),
         tables={name: table for name, table in tables.items() if table},

@@ -158,6 +158,6 @@ def _identity(model: Model) -> tuple[dict[str, str], Array]:
     x = exact.from_unit(np.random.default_rng(0).uniform(0.2, 0.6, (4, len(exact.names))))
     hashes = {
         "model": digest(model.names, model.prior.describe(), exact.log_prob(x).round(5)),
-        "data set": digest({pulsar: facts["residuals"] for pulsar, facts in model.data.items()}),
+        "data set": digest({pulsar: facts.residuals for pulsar, facts in model.data.items()}),
     }
     return hashes, model.likelihood(x[:, positions(model.physical_names, exact.names)])

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..support.arrays import Array, Tables, log_sum_exp
+from ..results.tables import Groups as Tables
+from ..support.arrays import Array, log_sum_exp
 from .weights import effective_size, moments, normalised, pareto_k, tail_is_safe
 
 # Fewer independent batches than this say too little of their own scatter.

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from pyarrow import compute, csv
 from ..errors import InputError
 from ..support.arrays import Array, Index
 from ..support.files import PathLike, replacing
+from .posterior import Posterior
 
 FORMAT_VERSION = 1
 # Marks a folder as independent draws with no burn-in, and keeps what the text files cannot.
@@ -24,14 +24,13 @@ LEAST_ROWS = 20
 BLOCK_BYTES = 2**22
 
 
-def write_chain(
-    samples: Mapping[str, Array],
-    densities: Array,
-    description: Mapping[str, Any],
-    ess: float,
-    folder: PathLike,
-    overwrite: bool,
-) -> None:
+def write_chain(posterior: Posterior, folder: PathLike, model: Any, overwrite: bool) -> None:
+    samples, description, ess = posterior.samples, posterior.description, posterior.ess
+    densities = np.zeros((len(next(iter(samples.values()))), 2))
+    if model is not None:
+        x, physical = (np.column_stack(list(map(posterior.draws, n))) for n in (model.names, model.physical_names))
+        densities[:] = model.log_likelihood(physical)[:, None]
+        densities[:, 0] += model.log_prior(x)
     path = Path(folder)
     if not overwrite and (any(path.glob("chain_1*.txt")) or (path / "pars.txt").exists()):
         raise InputError(f"{path} already holds a chain. Pass overwrite=True to replace it.")
@@ -57,7 +56,7 @@ def write_chain(
         facts.write_text(json.dumps(sidecar))
 
 
-def read_chain(folder: PathLike, burn: float | None) -> dict[str, Any]:
+def read_chain(folder: PathLike, burn: float | None, model: int | None) -> dict[str, Any]:
     """The fields of a `Result`."""
     from arviz_stats.base import array_stats
 

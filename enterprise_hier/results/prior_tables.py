@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..priors.hierarchy import Factor, Hierarchy, Prior
-from ..support.arrays import Array, Tables, positions
-from .result import LEVELS
+from ..support.arrays import Array, positions
+from .tables import LEVELS, Band, Tables
 
 PRIOR_DRAWS = 20_000
 BAND_DRAWS = 300
@@ -27,12 +27,12 @@ def prior_tables(prior: Prior, rng: np.random.Generator) -> Tables:
     for name, values in drawn.outputs(drawn.sampled_as.sample(PRIOR_DRAWS, rng)).items():
         if name not in quantiles and name not in members:
             quantiles[name] = np.quantile(values, LEVELS)
-    return {"prior_quantiles": quantiles, "prior_log_density": densities}
+    return Tables(prior_quantiles=quantiles, prior_log_density=densities)
 
 
 def population_bands(prior: Hierarchy, samples: Mapping[str, Array]) -> Tables:
     """The 5%, 50% and 95% points of each population's density on a grid."""
-    tables = {}
+    bands = {}
     for factor in prior.factors:
         if not factor.label or factor.population.dim > 2:
             continue
@@ -44,8 +44,8 @@ def population_bands(prior: Hierarchy, samples: Mapping[str, Array]) -> Tables:
         for axis, (label, grid) in enumerate(zip(factor.label, grids, strict=True)):
             marginal = density if len(grids) == 1 else np.trapezoid(density, grids[1 - axis], axis=2 - axis)
             low, median, high = np.quantile(marginal, [0.05, 0.5, 0.95], axis=0)
-            tables[f"population {label}"] = {"value": grid, "low": low, "median": median, "high": high}
-    return tables
+            bands[label] = Band(grid, low, median, high)
+    return Tables(bands=bands)
 
 
 def _grids(factor: Factor, hyper: Mapping[str, Any], bounds: Array) -> list[Array]:

@@ -1,16 +1,15 @@
 """A result in words and tables."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from tabulate import tabulate
 
 from ..errors import SamplingError
-
-if TYPE_CHECKING:
-    from .result import Result
+from .description import Description
+from .diagnostics import method_lines
+from .posterior import Posterior
 
 # Fewer effective draws than this leave the ends of a 90% interval uncertain by over a tenth of an sd.
 LEAST_QUOTABLE_ESS = 400
@@ -27,7 +26,7 @@ def digits(value: float, scale: float) -> str:
 
 
 def parameter_rows(
-    result: "Result", names: Sequence[str], truth: Mapping[str, float] | None = None
+    result: Posterior, names: Sequence[str], truth: Mapping[str, float] | None = None
 ) -> tuple[list[list[str]], list[str]]:
     """Rows and headers of the table of posteriors."""
     rows = []
@@ -49,19 +48,19 @@ def parameter_rows(
     ]
 
 
-def evidence_lines(result: "Result") -> list[str]:
-    facts, lines = result.diagnostics, []
+def evidence_lines(result: Posterior) -> list[str]:
+    facts, lines = result.records.diagnostics, []
     if np.isfinite(result.log_evidence):
         lines.append(f"ln Z = {result.log_evidence:.3f} ± {result.log_evidence_error:.3f}")
-    if "log_bayes_factor" in facts:
-        factor, error = facts["log_bayes_factor"], facts["log_bayes_factor_error"]
+    if facts.log_bayes_factor is not None:
+        factor, error = facts.log_bayes_factor, facts.log_bayes_factor_error
         lines.append(f"ln Bayes factor of the correlated over the uncorrelated model = {factor:.2f} ± {error:.2f}")
     return lines
 
 
-def background_lines(result: "Result") -> list[str]:
+def background_lines(result: Posterior) -> list[str]:
     """For each common amplitude, what PTA papers quote."""
-    owners, lines = result.description.get("owners", {}), []
+    owners, lines = result.records.description.owners, []
     for name in result.samples:
         if not name.endswith("_log10_A") or owners.get(name):
             continue
@@ -76,62 +75,40 @@ def background_lines(result: "Result") -> list[str]:
     return lines
 
 
-def method_lines(result: "Result") -> list[str]:
-    """Which sampler and likelihood path ran, and why."""
-    facts = result.diagnostics
-    lines = [f"Sampler: {facts['sampler']} ({facts['sampler_reason']})"] if "sampler" in facts else []
-    lines += path_lines(facts.get("likelihood", {}))
-    if len(facts.get("pulsar_variance", ())) > 3:
-        lines.append(f"Pulsars that limit the precision: {', '.join(facts['limiting_pulsars'])}")
-    if facts.get("failed_factorisations"):
-        lines.append(f"{facts['failed_factorisations']} trial points could not be factorised and count as impossible")
-    return lines
-
-
-def path_lines(paths: Mapping[str, Mapping[str, str]]) -> list[str]:
-    pulsars = defaultdict(list)
-    for pulsar, path in paths.items():
-        pulsars["direct" if path["path"] == "direct" else "through Enterprise", path["reason"]].append(pulsar)
-    return [
-        f"Likelihood {path} ({reason}): {', '.join(names) if len(names) <= 6 else f'{len(names)} pulsars'}"
-        for (path, reason), names in pulsars.items()
-    ]
-
-
-def prior_lines(description: Mapping[str, Any]) -> list[str]:
+def prior_lines(description: Description) -> list[str]:
     """Each population with its hyperpriors, then the other priors."""
-    factors = description.get("prior", {}).get("factors", [])
-    prior_of = {name: factor["distribution"] for factor in factors for member in factor["members"] for name in member}
-    lines, hypers = [], set(description.get("hyper_names", ()))
-    for factor in sorted(factors, key=lambda factor: not factor["hyperparameters"]):
-        names = [name for member in factor["members"] for name in member if name not in hypers]
+    factors = description.prior.factors
+    prior_of = {name: factor.distribution for factor in factors for name in factor.names}
+    lines, hypers = [], set(description.hyper_names)
+    for factor in sorted(factors, key=lambda factor: not factor.hyperparameters):
+        names = [name for name in factor.names if name not in hypers]
         if not names:
             continue
-        what = ", ".join(factor["label"]) + f" ({len(factor['members'])} members)" if factor["label"] else _some(names)
+        what = f"{', '.join(factor.label)} ({len(factor.members)} members)" if factor.label else _some(names)
         given = [
-            f"{s} ~ {prior_of[s]}" if isinstance(s, str) else f"{k} = {s:g}"
-            for k, s in factor["hyperparameters"].items()
+            f"{source} ~ {prior_of[source]}" if isinstance(source, str) else f"{slot} = {source:g}"
+            for slot, source in factor.hyperparameters.items()
         ]
-        lines.append(f"{what}: {factor['distribution']}" + (f", with {'; '.join(given)}" if given else ""))
+        lines.append(f"{what}: {factor.distribution}" + (f", with {'; '.join(given)}" if given else ""))
     return lines
 
 
-def verdict(result: "Result") -> tuple[bool, str]:
+def verdict(result: Posterior) -> tuple[bool, str]:
     """Whether the result has enough effective draws to quote, in a sentence."""
-    facts = result.diagnostics
+    facts = result.records.diagnostics
     text = f"Effective sample size {result.ess:.0f}"
-    if "pareto_k" in facts:
-        text += f"; Pareto k {facts['pareto_k']:.2f}; largest weight {facts['largest_weight']:.2%} of the total"
+    if facts.pareto_k is not None:
+        text += f"; Pareto k {facts.pareto_k:.2f}; largest weight {facts.largest_weight:.2%} of the total"
     if result.ess < LEAST_QUOTABLE_ESS:
         return False, f"{text}. Too few to quote intervals: sample on to at least {LEAST_QUOTABLE_ESS}."
     return True, f"{text}."
 
 
-def summarise(result: "Result", truth: Mapping[str, float] | None) -> str:
+def summarise(result: Posterior, truth: Mapping[str, float] | None) -> str:
     names = list(dict.fromkeys([*result.shared_names, *result.samples]))
-    replaced = [f"  {name}: {prior}" for name, prior in result.description.get("replaced_priors", {}).items()]
+    replaced = [f"  {name}: {prior}" for name, prior in result.records.description.replaced_priors.items()]
     blocks = [
-        [*evidence_lines(result), verdict(result)[1], *method_lines(result)],
+        [*evidence_lines(result), verdict(result)[1], *method_lines(result.records.diagnostics)],
         [text_table(*parameter_rows(result, names, truth))],
         background_lines(result),
         ["Enterprise priors replaced by a population (they have no effect):", *replaced] if replaced else [],

@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.floating[Any]]
 Index = NDArray[np.intp]
-#: Arrays by group and name, as a result keeps them.
-Tables = dict[str, dict[str, Array]]
 Seed = int | np.random.Generator | None
 
 LOG_SQRT_2PI = float(0.5 * np.log(2 * np.pi))

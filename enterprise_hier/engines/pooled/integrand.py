@@ -12,7 +12,8 @@ from ...importance.sampler import MAX_POOL_VARIANCE, PROBES, Batch, Integrand
 from ...likelihood.array import ArrayLikelihood, Likelihood
 from ...priors.hierarchy import Hierarchy, Prior
 from ...results.result import Result
-from ...support.arrays import Array, Tables, log_sum_exp, positions
+from ...results.tables import Groups as Tables
+from ...support.arrays import Array, log_sum_exp, positions
 from ..kept_pools import kept_pools, pool_tables
 from .design import PICKS_RANGE, Design
 from .pulsar_integral import Pulsar

@@ -1,0 +1,88 @@
+"""What a result records of its model."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .records import Record
+
+
+@dataclass(frozen=True)
+class FactorFacts(Record):
+    """One population or fixed prior; see `Factor`."""
+
+    distribution: str
+    members: list[list[str]]
+    hyperparameters: dict[str, str | float]
+    label: list[str]
+    fills_support: bool
+
+    @property
+    def names(self) -> list[str]:
+        return [name for member in self.members for name in member]
+
+
+@dataclass(frozen=True)
+class DecorrelationFacts(Record):
+    projection: str
+    exact: bool
+    recipe: dict[str, Any]
+    #: A hash of the trained flows.
+    flows: str
+
+
+@dataclass(frozen=True)
+class PriorFacts(Record):
+    factors: list[FactorFacts] = field(default_factory=list)
+    decorrelation: DecorrelationFacts | None = None
+
+
+@dataclass(frozen=True)
+class PulsarFacts(Record):
+    """What identifies one pulsar's data and signals."""
+
+    toas: int
+    #: A hash of the residuals.
+    residuals: str
+    #: The timing model's size and ln of the volume that its columns span, which set a constant in ln Z.
+    timing_columns: int
+    timing_log_volume: float
+    signals: list[str]
+
+
+@dataclass(frozen=True)
+class RunFacts(Record):
+    """How the command was called."""
+
+    command: str
+    config_path: str
+    config: str
+
+
+@dataclass(frozen=True)
+class Description(Record):
+    """A model in plain data. Of another program's chain, only `owners` is known.
+
+    Attributes
+    ----------
+    names, physical_names, hyper_names
+        All of the model's parameters; those that the likelihood sees; those that a population depends on.
+    sampled_names
+        `names` in the coordinates that were sampled, which for a decorrelated model are Λ and not Λ̃.
+    owners
+        Each physical parameter's pulsar, or None for a common one.
+    vectors
+        The size of each vector parameter.
+    replaced_priors
+        The Enterprise prior that each governed parameter no longer has.
+    """
+
+    names: list[str] = field(default_factory=list)
+    physical_names: list[str] = field(default_factory=list)
+    hyper_names: list[str] = field(default_factory=list)
+    owners: dict[str, str | None] = field(default_factory=dict)
+    vectors: dict[str, int] = field(default_factory=dict)
+    prior: PriorFacts = field(default_factory=PriorFacts)
+    replaced_priors: dict[str, str] = field(default_factory=dict)
+    data: dict[str, PulsarFacts] = field(default_factory=dict)
+    sampled_names: list[str] = field(default_factory=list)
+    run: RunFacts | None = None

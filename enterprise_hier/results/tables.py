@@ -1,0 +1,94 @@
+"""The arrays that a result keeps beside its draws, so that it can be analysed without its model."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from ..support.arrays import Array
+
+#: Arrays by group and name, as users and files see them. A group's arrays are equally long.
+Groups = dict[str, dict[str, Array]]
+
+# The quantiles at which priors are tabulated. Part of the file format.
+LEVELS = ndtr(np.linspace(-5, 5, 401))
+
+BAND_PREFIX = "population "
+# Fields that are a group as they stand; and those that are one array, with its group and name.
+WHOLE_GROUPS = ("term_check", "prior_quantiles", "prior_log_density", "pools", "pool_ranges", "fixed_prior")
+SINGLE_ARRAYS = {
+    "log_prior": ("sample_stats", "log_prior"),
+    "likelihood_check": ("likelihood_check", "log_likelihood"),
+    "lower_bounds": ("prior_bounds", "lower"),
+    "upper_bounds": ("prior_bounds", "upper"),
+}
+
+
+class Band(NamedTuple):
+    """The 5%, 50% and 95% points of a population's density at each `value`."""
+
+    value: Array
+    low: Array
+    median: Array
+    high: Array
+
+
+def _nothing() -> Array:
+    return np.empty(0)
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """Whatever a result does not have is empty.
+
+    Attributes
+    ----------
+    log_prior
+        Of each draw, in the coordinates that were sampled.
+    likelihood_check, term_check
+        ln L at the first draws: of the array, and of each pulsar.
+    lower_bounds, upper_bounds
+        Of the prior of each sampled parameter.
+    prior_quantiles, prior_log_density
+        Each marginal prior's quantiles at `LEVELS`, and its log density there where that is known.
+    bands
+        Each population's density, by its label.
+    pools, pool_ranges
+        For `reweight`; see `engines/kept_pools.py`.
+    fixed_prior
+        The 5%, 50% and 95% points of each physical parameter under the PTA's own priors.
+    """
+
+    log_prior: Array = field(default_factory=_nothing)
+    likelihood_check: Array = field(default_factory=_nothing)
+    lower_bounds: Array = field(default_factory=_nothing)
+    upper_bounds: Array = field(default_factory=_nothing)
+    term_check: dict[str, Array] = field(default_factory=dict)
+    prior_quantiles: dict[str, Array] = field(default_factory=dict)
+    prior_log_density: dict[str, Array] = field(default_factory=dict)
+    bands: dict[str, Band] = field(default_factory=dict)
+    pools: dict[str, Array] = field(default_factory=dict)
+    pool_ranges: dict[str, Array] = field(default_factory=dict)
+    fixed_prior: dict[str, Array] = field(default_factory=dict)
+
+    @classmethod
+    def from_groups(cls, groups: Groups) -> "Tables":
+        whole = {name: groups[name] for name in WHOLE_GROUPS if name in groups}
+        single = {name: groups[group][row] for name, (group, row) in SINGLE_ARRAYS.items() if group in groups}
+        bands = {
+            name.removeprefix(BAND_PREFIX): Band(**rows)
+            for name, rows in groups.items()
+            if name.startswith(BAND_PREFIX)
+        }
+        return cls(**whole, **single, bands=bands)  # type: ignore[arg-type]
+
+    def to_groups(self) -> Groups:
+        groups: Groups = {name: getattr(self, name) for name in WHOLE_GROUPS if getattr(self, name)}
+        for name, (group, row) in SINGLE_ARRAYS.items():
+            if len(values := getattr(self, name)):
+                groups.setdefault(group, {})[row] = values
+        return groups | {BAND_PREFIX + label: band._asdict() for label, band in self.bands.items()}
+
+    def __or__(self, other: "Tables") -> "Tables":
+        return Tables.from_groups(self.to_groups() | other.to_groups())
