@@ -1,8 +1,11 @@
 """Enterprise's caches: curing the stale ones, and copying a PTA without them."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, TypeVar
+
+from enterprise.signals import signal_base
 
 AnyPTA = TypeVar("AnyPTA")
 
@@ -47,11 +50,11 @@ def repair(pta: AnyPTA) -> AnyPTA:
 
 def private_copy(pta: Any) -> Any:
     """A repaired copy of `pta` with nothing cached. Using one changes no result of the other."""
-    memo: dict[int, Any] = {id(psr): psr for psr in _pulsars(pta)}
+    memo: dict[int, Any] = {id(psr): psr for c in pta._signalcollections for psr in pulsars_of(c)}
     owners = [pta, *pta._signalcollections, *(s for c in pta._signalcollections for s in c._signals)]
     twins = [memo.setdefault(id(owner), object.__new__(type(owner))) for owner in owners]
     for owner, twin in zip(owners, twins, strict=True):
-        vars(twin).update(copy.deepcopy(_lasting(owner), memo))
+        vars(twin).update(copy.deepcopy(lasting(owner), memo))
         # Keeps alive what was copied, so that no other object takes its id during the copy.
         memo.setdefault(id(memo), []).append(owner)
     return repair(twins[0])
@@ -60,21 +63,31 @@ def private_copy(pta: Any) -> Any:
 def subset(pta: Any, collections: Sequence[Any]) -> Any:
     """A PTA of some of `pta`'s pulsars, sharing their signals."""
     part = object.__new__(type(pta))
-    vars(part).update(_lasting(pta), _signalcollections=list(collections))
+    vars(part).update(lasting(pta), _signalcollections=list(collections))
     part._signal_dict = {signal.name: signal for collection in collections for signal in collection._signals}
     return part
 
 
-def _lasting(owner: Any) -> dict[str, Any]:
+def lasting(owner: Any) -> dict[str, Any]:
+    """An object's attributes, less those that Enterprise computes on first use."""
     return {k: v for k, v in vars(owner).items() if not k.startswith(_COMPUTED) and k not in _COMPUTED_EXACT}
 
 
-def _pulsars(pta: Any) -> list[Any]:
-    """The pulsar objects that signals refer to: large, only ever read, and not always copyable."""
-    found = []
+def common_groups(pta: Any) -> list[list[Any]]:
+    """The signals of each correlated process, as in `pta._commonsignals` but without building any basis."""
+    groups = defaultdict(list)
     for collection in pta._signalcollections:
         for signal in collection._signals:
-            for value in vars(signal).values():
-                functions = value.values() if isinstance(value, dict) else [value]
-                found += [function._psr for function in functions if getattr(function, "_psr", None) is not None]
+            if isinstance(signal, signal_base.CommonSignal) and not getattr(signal, "_coefficients", {}):
+                groups[type(signal)].append(signal)
+    return [signals for signals in groups.values() if len(signals) > 1]
+
+
+def pulsars_of(collection: Any) -> list[Any]:
+    """The pulsar objects that signals refer to: large, only ever read, and not always copyable."""
+    found = []
+    for signal in collection._signals:
+        for value in vars(signal).values():
+            functions = value.values() if isinstance(value, dict) else [value]
+            found += [function._psr for function in functions if getattr(function, "_psr", None) is not None]
     return found

@@ -41,7 +41,7 @@ def simulated_source(source: Source, physical: Array, rng: np.random.Generator) 
     fresh = private_copy(source.pta)
     for collection, residuals in zip(fresh._signalcollections, drawn, strict=True):
         collection._residuals = residuals
-    return Source(fresh)
+    return Source(fresh, source.same_pulsar)
 
 
 def _white_noise(collection: Any, values: Mapping[str, Any], rng: np.random.Generator) -> tuple[Array, Array]:

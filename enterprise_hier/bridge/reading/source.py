@@ -1,7 +1,7 @@
 """A user's PTA, checked and read into a likelihood."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,12 +11,15 @@ from enterprise.signals.parameter import ConstantParameter
 
 from ...errors import InputError
 from ...likelihood.array import ArrayLikelihood, Likelihood
+from ...likelihood.fingerprint import Fingerprint
 from ...likelihood.spectra import Process
 from ...likelihood.terms import Term
 from ...support.arrays import Array, digest
 from .caches import private_copy, subset
 from .common import NotDirect, read_coupling
+from .duplicates import checked_groups
 from .evaluation import Arguments, PTALikelihood, flat_names
+from .identity import correlation_fingerprint, term_fingerprints
 from .signals import Points, read_term, timing_basis, values_at
 from .white import stock_name, white_signals
 
@@ -37,11 +40,12 @@ class Source:
         For each of `names`, its pulsar; None for a common parameter.
     """
 
-    def __init__(self, pta: Any) -> None:
+    def __init__(self, pta: Any, same_pulsar: Sequence[Sequence[str]] = ()) -> None:
         if not isinstance(pta, signal_base.PTA):
             raise InputError(f"Model needs an Enterprise PTA, such as PTA([signals(psr)]), not {type(pta).__name__}.")
         self.pulsars: list[str] = list(pta.pulsars)
         _check_pulsars(pta)
+        self.same_pulsar = checked_groups(same_pulsar, self.pulsars)
         self.pta = private_copy(pta)
         self.constants = _checked_constants(self.pta)
         self.parameters: dict[str, Any] = {}
@@ -77,8 +81,7 @@ class Source:
         """What identifies each pulsar's data and the normalisation of its timing model."""
         found = {}
         for collection in self.pta._signalcollections:
-            (own,) = private_copy(subset(self.pta, [collection]))._signalcollections
-            singular = np.linalg.svd(timing_basis(own), compute_uv=False)
+            singular, _ = self._timing[collection.psrname]
             found[collection.psrname] = {
                 "toas": len(collection._residuals),
                 "residuals": digest(np.asarray(collection._residuals, dtype=float)),
@@ -86,6 +89,31 @@ class Source:
                 "timing_log_volume": float(np.log(np.maximum(singular, 1e-300)).sum()),
                 "signals": [_in_words(signal) for signal in collection._signals],
             }
+        return found
+
+    @cached_property
+    def timing_fingerprints(self) -> dict[str, Fingerprint]:
+        """The space that each pulsar's timing model spans, in whichever form it is marginalised."""
+        return {pulsar: space for pulsar, (_, space) in self._timing.items()}
+
+    @cached_property
+    def term_fingerprints(self) -> dict[str, Fingerprint]:
+        """Each pulsar's likelihood without correlations between pulsars. Priors play no part."""
+        return term_fingerprints(self.pta, self.constants)
+
+    @cached_property
+    def correlation_fingerprint(self) -> Fingerprint:
+        """All that the likelihood has beyond its pulsars' terms."""
+        return correlation_fingerprint(self.pta, self.constants)
+
+    @cached_property
+    def _timing(self) -> dict[str, tuple[Array, Fingerprint]]:
+        """The singular values and the space of each pulsar's timing model."""
+        found = {}
+        for collection in self.pta._signalcollections:
+            (own,) = private_copy(subset(self.pta, [collection]))._signalcollections
+            design = timing_basis(own)
+            found[collection.psrname] = np.linalg.svd(design, compute_uv=False), Fingerprint.of_space(design)
         return found
 
     def _read_terms(self, pta: Any, points: Points) -> ArrayLikelihood:

@@ -1,0 +1,182 @@
+"""Reduces any object that a likelihood uses, a user's own function included, to plain data."""
+
+import functools
+import inspect
+import logging
+import site
+import sys
+import types
+from collections import deque
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from enterprise.signals import signal_base
+from enterprise.signals.parameter import ConstantParameter, FunctionBase, Parameter
+
+from ...likelihood.fingerprint import Fingerprint
+
+# What a function may read from a whole pulsar.
+PULSAR_DATA = (
+    *("name", "toas", "stoas", "residuals", "toaerrs", "freqs", "flags", "backend_flags", "telescope", "Mmat"),
+    *("fitpars", "pos", "pos_t", "pdist", "dm", "dmx", "sunssb", "planetssb"),
+)
+# Their state changes from run to run, and no repeatable likelihood depends on it.
+TRANSIENT = (logging.Logger, np.random.Generator, np.random.RandomState, Iterator)
+PACKAGE_FOLDERS = (site.getusersitepackages(), *site.getsitepackages())
+# Functions of these packages are known by name, so that an upgrade changes no fingerprint.
+STABLE_PACKAGES = {"enterprise", "numpy", "scipy", *sys.stdlib_module_names}
+
+
+class Contents:
+    """Calling it on an object gives what `Fingerprint.of` takes. Priors and places in files are left out.
+
+    A function is its code, its defaults, what it closes over and the globals that it names, and so
+    on through the functions that it calls, down to those of installed libraries.
+    """
+
+    def __init__(self) -> None:
+        # Each object is kept beside its contents, so that no other takes its id.
+        self._known: dict[int, tuple[Any, Any]] = {}
+
+    def __call__(self, item: Any) -> Any:
+        if isinstance(item, np.generic):
+            item = float(item) if isinstance(item, np.floating) else item.item()
+        if item is None or isinstance(item, str | bytes | bool | float):
+            return item
+        if isinstance(item, int):
+            # 2 and 2.0 are one constant; a float tells large integers, such as seeds, apart less well.
+            return float(item) if abs(item) < 2**24 else item
+        if id(item) not in self._known:
+            self._known[id(item)] = item, "itself"
+            self._known[id(item)] = item, self._read(item)
+        return self._known[id(item)][1]
+
+    def arguments(self, function: Any) -> dict[str, Any]:
+        """All that an Enterprise `Function` passes to the Python function that it wraps."""
+        given = _defaults(function._func)
+        if (psr := function._psr) is not None:
+            read = {name: getattr(psr, name) for name in function.func_args if hasattr(psr, name)}
+            given |= {name: value() if callable(value) else value for name, value in read.items()}
+            given |= {"psr": psr} if "psr" in function.func_args else {}
+        return given | function._defaults | function._funcs | function._params
+
+    def _read(self, item: Any) -> Any:
+        if isinstance(item, np.ndarray):
+            return self._array(np.asarray(item))
+        if isinstance(item, Mapping):
+            return ["mapping", self._unordered(item.items())]
+        if isinstance(item, list | tuple | deque):
+            return [self(entry) for entry in item]
+        if isinstance(item, set | frozenset):
+            return ["set", self._unordered((entry, None) for entry in item)]
+        if isinstance(item, Parameter):
+            return ["parameter", item.name, item.size]
+        if isinstance(item, ConstantParameter):
+            return self(item.value)
+        if isinstance(item, FunctionBase):
+            return [self(item._func.__wrapped__), self(self.arguments(item))]
+        if isinstance(item, types.FunctionType):
+            return Fingerprint.of(self._function(item))
+        if isinstance(item, types.CodeType):
+            return [item.co_code, item.co_names, item.co_varnames, self(item.co_consts)]
+        if isinstance(item, types.ModuleType):
+            return item.__name__
+        if isinstance(item, type):
+            return Fingerprint.of(self._class(item))
+        return self._instance(item)
+
+    def _array(self, array: np.ndarray) -> Any:
+        if array.dtype.kind == "c":
+            return [array.real, array.imag]
+        if array.dtype.kind in "OV":
+            return self(array.tolist())
+        return Fingerprint.of(array) if array.dtype.kind == "f" else array
+
+    def _unordered(self, pairs: Any) -> list[Any]:
+        """Keys and values in an order that does not depend on how they were inserted or hashed."""
+        read = [(self(key), self(value)) for key, value in pairs]
+        return sorted(read, key=lambda pair: repr(pair[0]))
+
+    def _function(self, function: types.FunctionType) -> list[Any]:
+        code = function.__code__
+        held = [self(closed_over(function)), self(function.__defaults__), self(function.__kwdefaults__)]
+        # Unlike `__module__`, this is not borrowed by a wrapper from the function that it wraps.
+        module = str(function.__globals__.get("__name__"))
+        if _is_library(module):
+            stable = module.partition(".")[0] in STABLE_PACKAGES
+            return [module, code.co_qualname, held, None if stable else self(code)]
+        names = _names_in(code)
+        used = {name: function.__globals__[name] for name in names if name in function.__globals__}
+        for name, value in [*used.items(), *closed_over(function).items()]:
+            if isinstance(value, types.ModuleType) and not _is_library(value.__name__):
+                used |= {f"{name}.{key}": entry for key, entry in vars(value).items() if key in names}
+        attributes = {name: value for name, value in vars(function).items() if name in names}
+        return [self(code), held, self(used), self(attributes)]
+
+    def _class(self, kind: type) -> list[Any]:
+        if issubclass(kind, Parameter):
+            return ["a prior"]
+        if _is_library(kind.__module__) and not kind.__module__.startswith("enterprise."):
+            return [kind.__module__, kind.__name__]
+        members = {name: value for name, value in vars(kind).items() if not _is_bookkeeping(kind, name, value)}
+        return [self(members), [self(base) for base in kind.__bases__]]
+
+    def _instance(self, item: Any) -> Any:
+        if isinstance(item, TRANSIENT):
+            return type(item).__name__
+        if isinstance(item, types.MethodType):
+            return [self(item.__func__), self(item.__self__)]
+        if isinstance(item, property):
+            return self(item.fget)
+        if isinstance(item, functools.partial):
+            return self([item.func, item.args, item.keywords])
+        # Compiled and memoised functions, and class and static methods.
+        if hasattr(item, "__wrapped__"):
+            return self(item.__wrapped__)
+        if hasattr(item, "toas") and hasattr(item, "Mmat"):
+            own = {name: value for name, value in vars(item).items() if isinstance(value, np.ndarray | float)}
+            return self(own | {name: getattr(item, name, None) for name in PULSAR_DATA})
+        try:
+            # What pickling would keep: a name, or how to rebuild the object and its state.
+            recipe = item.__reduce_ex__(4)
+        except (TypeError, ValueError):
+            recipe = getattr(item, "__dict__", None)
+        return [self(type(item)), self(recipe)]
+
+
+def closed_over(function: Any) -> dict[str, Any]:
+    """The variables that a function holds from the scopes around it."""
+    held = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            held[name] = cell.cell_contents
+        except ValueError:
+            continue
+    return held
+
+
+def _defaults(function: Any) -> dict[str, Any]:
+    return {name: p.default for name, p in inspect.signature(function).parameters.items() if p.default is not p.empty}
+
+
+def _names_in(code: types.CodeType) -> set[str]:
+    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, types.CodeType))
+    return set(code.co_names).union(*inner)
+
+
+@functools.cache
+def _is_library(module: str) -> bool:
+    """Whether a module is part of Python, or of a package that was installed and is not being edited."""
+    file = getattr(sys.modules.get(module), "__file__", None)
+    installed = file and any(Path(file).resolve().is_relative_to(Path(folder).resolve()) for folder in PACKAGE_FOLDERS)
+    return bool(installed) or module.partition(".")[0] in STABLE_PACKAGES
+
+
+def _is_bookkeeping(kind: type, name: str, value: Any) -> bool:
+    """Whether a class's member can be left out. A signal's constructor holds priors, and its work is in the signal."""
+    built = isinstance(kind, signal_base.MetaSignal | signal_base.MetaCollection)
+    if built and name in ("__init__", "_do_selection", "_metasignals"):
+        return True
+    return name.startswith(("__", "_abc_")) and not isinstance(value, types.FunctionType)
