@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..support.arrays import Array, chunks, positions
 from .common import CommonStage
@@ -31,6 +32,10 @@ class Likelihood(ABC):
     @abstractmethod
     def __call__(self, x: Array, device: str = "cpu") -> Array:
         """ln L at points of shape (batch, names); -inf where a factorisation fails."""
+
+    def impossible(self, x: Array) -> NDArray[np.bool_]:
+        """Where the prior covariance of the processes is not positive definite, so that ln L is -inf by right."""
+        return np.zeros(len(x), dtype=bool)
 
     @property
     def by_pulsar(self) -> "ArrayLikelihood | None":
