@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..support.arrays import Array, digest
+from .roots import quantiles_from_cdf
 
 
 class Population:
@@ -41,9 +42,7 @@ class Population:
     def icdf(self, u: Array, *args: Any, **hyper: Any) -> Array:
         """Values at the quantiles `u`; by default, the roots of `cdf`."""
         low, high = getattr(self, "bounds", (-np.inf, np.inf))
-        return invert(
-            lambda x, *values: self.cdf(x, **dict(zip(hyper, values, strict=True))), u, low, high, *hyper.values()
-        )
+        return quantiles_from_cdf(self, u, low, high, hyper)
 
     def log_table(self, x: Array, **hyper: Any) -> Array | tuple[Array, Array]:
         """Log density of each of N values under each of M hyperparameter draws, shape (M, N).
@@ -129,21 +128,6 @@ def checked_bounds(bounds: Any) -> tuple[float, float]:
     if not low < high:
         raise InputError(f"Reversed bounds ({low:g}, {high:g}): the lower one must come first and be smaller.")
     return low, high
-
-
-def invert(cdf: Callable[..., Array], u: Array, low: Any, high: Any, *args: Any) -> Array:
-    """Solve `cdf(x, *args) = u` elementwise between limits that may be infinite."""
-    from scipy.optimize.elementwise import find_root
-
-    def gap(t: Array, u: Array, *args: Any) -> Array:
-        return cdf(np.sinh(t), *args) - u
-
-    limits = np.arcsinh(np.clip(low, -1e100, None)), np.arcsinh(np.clip(high, None, 1e100))
-    with np.errstate(all="ignore"):
-        found = find_root(gap, limits, args=(u, *args), tolerances={"xrtol": 1e-13, "xatol": 1e-14})
-    # Rounding can leave a quantile next to 0 or 1 just outside the bracket.
-    root = np.where(found.status == -1, np.where(u < 0.5, *limits), found.x)
-    return np.clip(np.sinh(root), low, high)
 
 
 def _show(value: Any) -> str:

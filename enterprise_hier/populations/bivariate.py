@@ -9,8 +9,9 @@ from scipy.special import ndtr, owens_t
 
 from ..errors import InputError
 from ..support.arrays import Array
-from .base import Population, checked_bounds, invert
+from .base import Population, checked_bounds
 from .normal import truncated_normal_icdf
+from .roots import invert
 
 # Standard deviations beyond which a normal has no mass in double precision.
 FAR = 38.0

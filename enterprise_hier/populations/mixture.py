@@ -9,7 +9,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..support.arrays import Array, open_unit
-from .base import Population, invert
+from .base import Population
+from .roots import quantiles_from_cdf
 
 
 @dataclass(frozen=True)
@@ -83,9 +84,9 @@ class MixturePopulation(Population):
     def icdf(self, u: Array, **hyper: Any) -> Array:
         if self.dim > 1:
             return self._pick_component(u, hyper)
-        quantiles = np.array([part.icdf(u, **own) for part, own in self._split(hyper)])
-        low, high = quantiles.min(axis=0), quantiles.max(axis=0)
-        return invert(lambda x, *v: self.cdf(x, **dict(zip(hyper, v, strict=True))), u, low, high, *hyper.values())
+        # The mixture's quantile lies between its components' own.
+        quantiles = [part.icdf(u, **own) for part, own in self._split(hyper)]
+        return quantiles_from_cdf(self, u, reduce(np.minimum, quantiles), reduce(np.maximum, quantiles), hyper)
 
     def _pick_component(self, u: Array, hyper: Mapping[str, Any]) -> Array:
         """The first quantile picks a component, and is then stretched to serve that one."""
@@ -93,7 +94,8 @@ class MixturePopulation(Population):
         for share, part, own in self._weighted(hyper):
             stretched = u.copy()
             stretched[..., 0] = open_unit((u[..., 0] - start) / np.maximum(share, 1e-300))
-            x = np.where((u[..., 0] >= start)[..., None], part.icdf(stretched, **own), x)
+            picked = (u[..., 0] >= start) & (share > 0)
+            x = np.where(picked[..., None], part.icdf(stretched, **own), x)
             start = start + share
         return x
 
