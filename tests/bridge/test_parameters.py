@@ -3,7 +3,6 @@ import pytest
 from enterprise.signals import gp_priors, parameter
 from enterprise.signals.parameter import Uniform
 from enterprise_extensions import models as stock_models
-from enterprise_extensions.hypermodel import HyperModel
 
 import enterprise_hier as eh
 from benchmarks.chains import prior_jump, run_chain
@@ -124,19 +123,6 @@ def test_the_hierarchys_own_jumps_recover_the_prior(kind, tmp_path):
 
 def test_setup_sampler_on_as_pta_matches_our_own_sampler(array_result, tmp_path):
     assert_chain_matches(run_chain(cases.small_array().as_pta(), tmp_path, 20_000, setup=True), array_result.samples)
-
-
-def test_hypermodel_reads_as_pta_but_squares_a_shared_prior():
-    ptas = {0: cases.small_array().as_pta(), 1: cases.small_array("hd").as_pta()}
-    both = HyperModel(ptas)
-    x = both.initial_sample()
-    # The manual warns of this.
-    assert both.get_lnprior(x) == pytest.approx(2 * cases.small_array().log_prior(x[:-1]))
-    for index, background in enumerate(("curn", "hd")):
-        x[-1] = index
-        assert both.get_lnlikelihood(x) == pytest.approx(
-            cases.small_array(background).log_likelihood(x[2:-1]), abs=1e-8
-        )
 
 
 @pytest.mark.parametrize("name", ["model_singlepsr_noise", "model_2a", "model_3a", "model_general"])

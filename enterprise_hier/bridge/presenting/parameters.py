@@ -10,12 +10,14 @@ from enterprise.signals.parameter import Parameter
 
 from ...errors import InputError, nearest
 from ...populations import Distribution, NamedHyperprior, Population
+from ...populations.fixed import Uniform
 from ...priors.building import HierarchyBuilder
 from ...priors.hierarchy import Factor, Hierarchy, Prior
 from ...support.arrays import Array, open_unit
 from ..reading.distributions import add_population, read_hyperprior
 from ..reading.evaluation import flat_names
-from .start import independent_densities
+from .start import Marginal, marginals
+from .stock_samplers import is_drawn_uniformly, refuse_stock_hypermodel
 
 Values = Mapping[str, Any]
 
@@ -30,12 +32,23 @@ class JointParameter(Parameter):
     _size: int | None = None
     _typename = ""
 
-    def __init__(self, name: str, densities: Sequence[Distribution], size: int | None = None) -> None:
-        self.name, self._densities, self._size = name, list(densities), size
-        self.type = type(self).__name__.lower()
-        # enterprise_extensions reads a parameter's limits from here.
-        low, high = self._densities[0].bounds
-        self.prior = SimpleNamespace(_defaults={"pmin": low, "pmax": high})
+    def __init__(self, name: str, marginals: Sequence[Marginal], size: int | None = None) -> None:
+        self.name, self.marginals, self._size = name, list(marginals), size
+        self._densities = [marginal.safe for marginal in marginals]
+        lows, highs = zip(*(marginal.reach for marginal in marginals), strict=True)
+        reach = limits = min(lows), max(highs)
+        if is_drawn_uniformly(name):
+            low, high = np.clip(reach, *self._densities[0].bounds).tolist()
+            limits, self._densities = (low, high), [Uniform(low, high)] * len(marginals)
+        # enterprise_extensions reads the limits from here. It stretches an empirical distribution over
+        # them only for a type that it knows, and its jumps are valid only if a chain stays inside.
+        self.prior = SimpleNamespace(_defaults={"pmin": limits[0], "pmax": limits[1]})
+        self.type = "uniform" if limits == reach else "joint"
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the prior is uniform, and independent of every other parameter."""
+        return all(isinstance(marginal.safe, Uniform) for marginal in self.marginals)
 
     @property
     def params(self) -> list[Any]:
@@ -47,40 +60,39 @@ class JointParameter(Parameter):
             with np.errstate(all="ignore"):
                 term = float(self._term(params if value is None else {**params, self.name: value}))
             return term if term < np.inf else -np.inf
-        return self._fixed_log_prob(value)
+        return _log_product(self._densities, value)
 
     def get_pdf(self, value: Any = None, **kwargs: Any) -> float:
         return float(np.exp(self.get_logpdf(value, **kwargs)))
 
     def sample(self, **kwargs: Any) -> Any:
         # Enterprise's own parameters draw from NumPy's global state, and users seed that.
-        return self._fixed_quantile(np.random.random(len(self._densities)))  # noqa: NPY002
+        return self._quantile(self._densities, np.random.random(len(self._densities)))  # noqa: NPY002
 
     def get_ppf(self, value: Any = None, **kwargs: Any) -> Any:
         """With `params` alone, as `get_hypercube_transform` calls it, every entry is taken as a quantile."""
-        return self._fixed_quantile(np.ravel(value)) if value is not None else self._from_cube(kwargs["params"])
+        if value is None:
+            return self._from_cube(kwargs["params"])
+        return self._quantile(self._densities, np.ravel(value))
 
     def _term(self, params: Values) -> Any:
-        return self._fixed_log_prob(params[self.name])
+        return _log_product([marginal.whole for marginal in self.marginals], params[self.name])
 
     def _from_cube(self, cube: Values) -> Any:
-        return self._fixed_quantile(np.ravel(cube[self.name]))
+        return self._quantile([marginal.whole for marginal in self.marginals], np.ravel(cube[self.name]))
 
-    def _fixed_log_prob(self, value: Any) -> float:
-        entries = np.broadcast_to(np.asarray(value, dtype=float).ravel(), len(self._densities))
-        return float(sum(density.log_prob(x) for density, x in zip(self._densities, entries, strict=True)))
-
-    def _fixed_quantile(self, u: Array) -> Any:
-        levels = np.broadcast_to(open_unit(u), len(self._densities))
-        return self._shaped([density.icdf(level) for density, level in zip(self._densities, levels, strict=True)])
+    def _quantile(self, densities: Sequence[Distribution], u: Array) -> Any:
+        levels = np.broadcast_to(open_unit(u), len(densities))
+        return self._shaped([density.icdf(level) for density, level in zip(densities, levels, strict=True)])
 
     def _shaped(self, values: Any) -> Any:
         return np.array(values, dtype=float).ravel() if self._size else np.asarray(values).item()
 
     def __repr__(self) -> str:
-        return f"{self.name}:{self._typename or self._densities[0].describe()}" + (
-            f"[{self._size}]" if self._size else ""
-        )
+        if not self.is_flat:
+            refuse_stock_hypermodel(self.name)
+        kind = self._typename or self.marginals[0].whole.describe()
+        return f"{self.name}:{kind}[{self._size}]" if self._size else f"{self.name}:{kind}"
 
     # Every pulsar's parameter lists its hyperparameters, and a PTA must count each once.
     def __eq__(self, other: object) -> bool:
@@ -91,6 +103,11 @@ class JointParameter(Parameter):
 
     def __deepcopy__(self, memo: Any) -> "JointParameter":
         return self
+
+
+def _log_product(densities: Sequence[Distribution], value: Any) -> float:
+    entries = np.broadcast_to(np.asarray(value, dtype=float).ravel(), len(densities))
+    return float(sum(density.log_prob(x) for density, x in zip(densities, entries, strict=True)))
 
 
 class _Declared(JointParameter):
@@ -120,7 +137,7 @@ class HyperParameter(_Declared):
         return {"_settings": distribution}
 
     def __init__(self, name: str) -> None:
-        super().__init__(name, [self._settings])
+        super().__init__(name, [Marginal.of(self._settings)])
 
     def as_hyperprior(self) -> NamedHyperprior:
         return NamedHyperprior(self.name, self._settings)
@@ -131,12 +148,12 @@ class _Hyper(HyperParameter):
 
     _settings = True
 
-    def __init__(self, name: str, prior: Hierarchy, density: Distribution) -> None:
+    def __init__(self, name: str, prior: Hierarchy, marginal: Marginal) -> None:
         (factor,) = (factor for factor in prior.factors if name in factor.names)
         (member,) = (member for member in factor.members if name in member)
         self._own = prior.restricted(member)
         self._typename = f"HyperParameter({factor.population.describe()})"
-        JointParameter.__init__(self, name, [density])
+        JointParameter.__init__(self, name, [marginal])
 
     def _term(self, params: Values) -> Any:
         return self._own.log_prob(gather(params, self._own.names)) if self.name == self._own.names[0] else 0.0
@@ -152,8 +169,8 @@ class _Family:
         builder, self.member = HierarchyBuilder(), tuple(f"member {axis}" for axis in range(population.dim))
         self.factor: Factor = add_population(builder, population, label, [self.member])
         self.prior = builder.build(self.member)
-        self.densities = independent_densities(self.prior)
-        self.hypers = [_Hyper(name, self.prior, self.densities[name]) for name in self.prior.hyper_names]
+        self.marginals = marginals(self.prior)
+        self.hypers = [_Hyper(name, self.prior, self.marginals[name]) for name in self.prior.hyper_names]
 
 
 class PopulationParameter(_Declared):
@@ -182,7 +199,8 @@ class PopulationParameter(_Declared):
         prefix = name.removesuffix(self.label[self._axis])
         self._siblings = [prefix + stem for stem in self.label] if len(self.label) > 1 else [name]
         self._typename = f"{type(self.population).__name__}({', '.join(self.label)})"
-        super().__init__(name, [family.densities[family.member[self._axis]]] * (self._size or 1), self._size)
+        marginal = family.marginals[family.member[self._axis]]
+        super().__init__(name, [marginal] * (self._size or 1), self._size)
 
     @property
     def params(self) -> list[Any]:
@@ -228,20 +246,20 @@ class FlowParameter(_Declared):
         if not hasattr(getattr(decorrelated, "prior", None), "flow_only"):
             raise InputError("FlowParameter needs a model that `decorrelate` returned.")
         joint = decorrelated.prior.flow_only()
-        densities = independent_densities(joint)
-        tildes = [_Tilde(name, joint, densities[name]) for name in joint.tilde_names]
-        return {"_settings": (densities, tildes), "joint": joint, "_size": size}
+        by_name = marginals(joint)
+        tildes = [_Tilde(name, joint, by_name[name]) for name in joint.tilde_names]
+        return {"_settings": (by_name, tildes), "joint": joint, "_size": size}
 
     def __init__(self, name: str) -> None:
-        densities = self._settings[0]
+        by_name = self._settings[0]
         entries = flat_names(SimpleNamespace(name=name, size=self._size))
         for entry in entries:
-            if entry not in densities:
+            if entry not in by_name:
                 raise InputError(
-                    f"The flows were not trained for {entry}, but for {nearest(entry, densities)} and others."
+                    f"The flows were not trained for {entry}, but for {nearest(entry, by_name)} and others."
                 )
         self._typename = "FlowParameter"
-        super().__init__(name, [densities[entry] for entry in entries], self._size)
+        super().__init__(name, [by_name[entry] for entry in entries], self._size)
 
     @property
     def params(self) -> list[Any]:
@@ -257,9 +275,9 @@ class FlowParameter(_Declared):
 class _Tilde(JointParameter):
     _typename = "FlowParameter"
 
-    def __init__(self, name: str, joint: Prior, density: Distribution) -> None:
+    def __init__(self, name: str, joint: Prior, marginal: Marginal) -> None:
         self._joint = joint
-        super().__init__(name, [density])
+        super().__init__(name, [marginal])
 
     def _term(self, params: Values) -> Any:
         return self._joint.log_prob(gather(params, self._joint.names)) if self.name == self._joint.names[0] else 0.0

@@ -1,6 +1,6 @@
 """A hierarchical posterior behind Enterprise's PTA interface."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
@@ -10,15 +10,17 @@ import numpy as np
 from ...errors import InputError
 from ...likelihood.array import ArrayLikelihood, Likelihood
 from ...likelihood.incremental import IncrementalLikelihood
-from ...populations import Distribution
-from ...populations.fixed import Uniform
 from ...priors.hierarchy import Prior
 from ...support.arrays import Array, Seed, positions
 from ..reading.evaluation import flat_names
+from ..reading.hierarchy import read_prior
 from ..reading.source import Source
-from .jumps import HierarchyJumps
+from .jumps import HierarchyJumps, Jump
 from .parameters import JointParameter, gather
-from .start import independent_densities
+from .start import Marginal, marginals
+from .stock_samplers import mend_fixed_range_jumps
+
+TRIAL_POINTS = 3
 
 
 class PosteriorPTA:
@@ -33,13 +35,20 @@ class PosteriorPTA:
         self._log_prior = lru_cache(8)(lambda values: float(prior.log_prob(np.frombuffer(values)[None])[0]))
         self._source = source
         self.pulsars = list(source.pulsars)
-        densities = {name: _for_stock_jumps(name, density) for name, density in independent_densities(prior).items()}
-        by_name = {name: _Entry(name, [densities[name]]) for name in prior.names if name not in source.owners}
-        for name, parameter in sorted(source.parameters.items()):
-            by_name[name] = _Entry(name, [densities[entry] for entry in flat_names(parameter)], parameter.size)
-        self.params = list(by_name.values())
-        self.params[0].joint = self
+        self._marginals = marginals(prior)
+        self.params = self._entries()
+        by_name = {parameter.name: parameter for parameter in self.params}
         self._signalcollections = [_collection(collection, by_name) for collection in source.pta._signalcollections]
+
+    @classmethod
+    def of_stock(cls, pta: Any) -> "PosteriorPTA":
+        """An Enterprise PTA's posterior, under the priors that it declares."""
+        source = Source(pta)
+        prior = read_prior(source, {})[0]
+        exact = prior.hierarchy
+        central = np.random.default_rng(0).uniform(0.25, 0.7, (TRIAL_POINTS, len(exact.names)))
+        trial = exact.from_unit(central)[:, positions(source.names, exact.names)]
+        return cls(prior, source.read_likelihood(trial), source)
 
     @property
     def param_names(self) -> list[str]:
@@ -77,11 +86,14 @@ class PosteriorPTA:
         """A draw from the joint prior."""
         return self._prior.sample(1, seed)[0]
 
+    def jumps(self, rng: np.random.Generator) -> list[tuple[Jump, int]]:
+        """The hierarchy's jumps, each with its weight in a PTMCMCSampler's cycle."""
+        return HierarchyJumps(self._prior, self._signal_names(), self.get_lnprior, rng).weighted()
+
     def add_jumps(self, sampler: Any) -> Any:
         """Add the hierarchy's jumps to a PTMCMCSampler, and return it. They follow the sampler's seed."""
-        for jump, weight in HierarchyJumps(
-            self._prior, self._signal_names(), self.get_lnprior, sampler.stream
-        ).weighted():
+        mend_fixed_range_jumps(sampler, [self._marginals[name].whole for name in self._prior.names])
+        for jump, weight in self.jumps(sampler.stream):
             sampler.addProposalToCycle(jump, weight)
         return sampler
 
@@ -94,6 +106,16 @@ class PosteriorPTA:
             return text
         print(text)
         return None
+
+    def _entries(self) -> list["_Entry"]:
+        """`params`: the hyperparameters, and then Enterprise's own, whose vectors stay vectors."""
+        layout = [(name, [name], None) for name in self._prior.names if name not in self._source.owners]
+        layout += [(name, flat_names(p), p.size) for name, p in sorted(self._source.parameters.items())]
+        terms = [self.get_lnprior] + [lambda params: 0.0] * (len(layout) - 1)
+        return [
+            _Entry(name, [self._marginals[entry] for entry in entries], size, term)
+            for (name, entries, size), term in zip(layout, terms, strict=True)
+        ]
 
     def _signal_names(self) -> list[list[str]]:
         return [signal.param_names for collection in self._signalcollections for signal in collection._signals]
@@ -111,18 +133,13 @@ class _Entry(JointParameter):
     """One of `params`. Given all values, the first one's term is the whole joint prior."""
 
     _typename = "Hierarchical"
-    joint: PosteriorPTA | None = None
+
+    def __init__(self, name: str, own: Sequence[Marginal], size: int | None, term: Callable[[Any], float]) -> None:
+        super().__init__(name, own, size)
+        self._log_term = term
 
     def _term(self, params: Mapping[str, Any]) -> float:
-        return self.joint.get_lnprior(params) if self.joint else 0.0
-
-
-def _for_stock_jumps(name: str, density: Distribution) -> Distribution:
-    """enterprise_extensions draws a background's amplitude uniformly, yet corrects by its `get_logpdf`."""
-    if "gw" not in name or "log10_A" not in name:
-        return density
-    limits = density.bounds if np.isfinite(density.bounds).all() else density.icdf(np.array([1e-4, 1 - 1e-4]))
-    return Uniform(float(limits[0]), float(limits[1]))
+        return self._log_term(params)
 
 
 def _collection(collection: Any, by_name: Mapping[str, _Entry]) -> Any:

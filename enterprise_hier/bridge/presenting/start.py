@@ -4,47 +4,94 @@ Enterprise starts a chain, and makes prior jumps, by drawing each parameter on i
 densities are chosen such that any combination of independent draws has a finite joint prior.
 """
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from ...errors import InputError
 from ...populations import Distribution
 from ...populations.fixed import Normal, Truncated
-from ...priors.hierarchy import Hierarchy, Prior
+from ...priors.hierarchy import Prior
+from ...support.arrays import Array
 
 TRIALS = 2048
+# A chain is taken never to pass this quantile of an unbounded prior, or of its hyperpriors.
+FARTHEST = 1e-9
+EXTREME_DRAWS = 64
 
 
-def independent_densities(prior: Prior) -> dict[str, Distribution]:
-    """A fixed prior is its own density; any other parameter gets a normal fitted to its marginal prior."""
+@dataclass(frozen=True)
+class Marginal:
+    """What stands for one parameter's marginal prior.
+
+    Attributes
+    ----------
+    whole
+        A fixed prior itself; for any other parameter, a normal fitted to its marginal prior.
+    safe
+        `whole`, cut to where independent draws of all parameters have a finite joint prior.
+    reach
+        Finite limits that hold every value that a chain takes.
+    """
+
+    whole: Distribution
+    safe: Distribution
+    reach: tuple[float, float]
+
+    @classmethod
+    def of(cls, density: Distribution, extremes: Array | tuple[()] = ()) -> "Marginal":
+        """`extremes` are values that the parameter can take, which `reach` must include."""
+        far = np.concatenate([density.icdf(np.array([FARTHEST, 1 - FARTHEST])), extremes])
+        far = far[np.isfinite(far)]
+        low, high = np.where(np.isfinite(density.bounds), density.bounds, [far.min(), far.max()])
+        return cls(density, density, (float(low), float(high)))
+
+
+def marginals(prior: Prior) -> dict[str, Marginal]:
+    """The `Marginal` of each of a prior's parameters."""
     rng = np.random.default_rng(0)
     draws = prior.sample(TRIALS, rng)
-    exact = prior.hierarchy
-    roots = {name: root for name, root in exact.roots().items() if name in prior.names}
+    corners = rng.integers(2, size=draws.shape).astype(bool)
+    with np.errstate(all="ignore"):
+        extremes = prior.exact_from_unit(np.where(corners[:EXTREME_DRAWS], FARTHEST, 1 - FARTHEST))
     low, centre, high = np.quantile(draws, [0.16, 0.5, 0.84], axis=0)
     width = (high - low) / 2
-    densities = {
-        name: roots.get(name) or Normal(float(centre[i]), float(width[i]), (float(lower), float(upper)))
-        for i, (name, (lower, upper)) in enumerate(zip(prior.names, prior.bounds, strict=True))
-    }
-    tied = _tied(prior, exact, set(roots))
-    if not tied.any():
-        return densities
-    # Shrink a box about the centre until the prior is finite at its corners; the supports are convex.
-    corners = rng.integers(2, size=draws.shape).astype(bool)
-    for scale in 2.0 * 0.8 ** np.arange(40):
-        inner = prior.bounds + 1e-9 * width[:, None] * [1, -1]
-        lower, upper = np.maximum(centre - scale * width, inner[:, 0]), np.minimum(centre + scale * width, inner[:, 1])
-        if np.isfinite(prior.log_prob(np.where(tied, np.where(corners, upper, lower), draws))).all():
-            return {
-                name: Truncated(float(lower[i]), float(upper[i]), density) if tied[i] else density
-                for i, (name, density) in enumerate(densities.items())
-            }
-    raise InputError("No region was found in which independent draws of the parameters have a finite prior.")
+
+    roots, found = prior.hierarchy.roots(), {}
+    for i, name in enumerate(prior.names):
+        lower, upper = prior.bounds[i].tolist()
+        density = roots.get(name) or Normal(float(centre[i]), float(width[i]), (lower, upper))
+        found[name] = Marginal.of(density, extremes[:, i])
+
+    tied = _tied(prior)
+    if tied.any():
+        box = _safe_box(prior, centre, width, np.where(tied, np.nan, draws), corners)
+        for i in np.flatnonzero(tied).tolist():
+            marginal, (lower, upper) = found[prior.names[i]], box[i].tolist()
+            found[prior.names[i]] = replace(marginal, safe=Truncated(lower, upper, marginal.whole))
+    return found
 
 
-def _tied(prior: Prior, exact: Hierarchy, roots: set[str]) -> np.ndarray:
+def _tied(prior: Prior) -> np.ndarray:
     """The parameters whose allowed range may depend on another's value."""
+    exact = prior.hierarchy
     if prior is not exact:
-        return np.array([name not in roots for name in prior.names])
+        return ~np.isin(prior.names, list(exact.roots()))
     moving = [factor for factor in exact.factors if not factor.population.fills_support]
     return np.isin(prior.names, [name for factor in moving for name in (*factor.names, *factor.parents)])
+
+
+def _safe_box(prior: Prior, centre: Array, width: Array, others: Array, corners: np.ndarray) -> Array:
+    """Limits, shape (names, 2), of a box about `centre` at whose corners the prior is finite.
+
+    The supports are convex, so it is finite inside too. `others` (trials, names) is NaN for the
+    parameters that stand at a corner, and `corners` says at which end each of them stands.
+    """
+    inner = prior.bounds + 1e-9 * width[:, None] * [1, -1]
+    for scale in 2.0 * 0.8 ** np.arange(40):
+        lower = np.maximum(centre - scale * width, inner[:, 0])
+        upper = np.minimum(centre + scale * width, inner[:, 1])
+        points = np.where(np.isnan(others), np.where(corners, upper, lower), others)
+        if np.isfinite(prior.log_prob(points)).all():
+            return np.column_stack([lower, upper])
+    raise InputError("No region was found in which independent draws of the parameters have a finite prior.")
