@@ -10,21 +10,23 @@ from pathlib import Path
 from enterprise.signals.parameter import Normal, Uniform
 
 import enterprise_hier as eh
-from enterprise_hier.app.config.pulsars import read_pulsars
-from enterprise_hier.app.config.schema import Data, Signals
-from enterprise_hier.app.config.signals import build_pta
+from enterprise_hier.app.config.assembly import assemble
+from enterprise_hier.app.config.pulsars import Data, read_pulsars
+from enterprise_hier.app.config.schema import Signals
 
 OUT = Path("out/demo")
 INJECTED = {"red_noise_log10_A": -13.5, "red_noise_gamma": 3.5, "dm_gp_log10_A": -13.3, "dm_gp_gamma": 2.2}
 
 
 def main(file=None):
-    psr = read_pulsars(Data(pulsars=[file]), Path())[0] if file else eh.synthetic_pulsar(seed=1)
-    pta = build_pta([psr], Signals(red_noise={"components": 30}, dm_gp={"components": 100}), None, None)
+    data = Data(pulsars=[file] if file else [])
+    psr = read_pulsars(data, Path())[0] if file else eh.synthetic_pulsar(seed=1)
+    built = assemble([psr], Signals(red_noise={"components": 30}, dm_gp={"components": 100}), data)
+    print(f"The white noise is {built.notes[psr.name]['white noise']}.")
 
     amplitude = eh.NormalPopulation(mu=Normal(-14, 0.5), sigma=Uniform(0.2, 1.5), bounds=(-18, -10))
     index = eh.NormalPopulation(mu=Normal(3, 0.5), sigma=Uniform(0.3, 2), bounds=(0, 7))
-    model = eh.Model(pta, {f"*_{name}": index if "gamma" in name else amplitude for name in INJECTED})
+    model = eh.Model(built.pta, {f"*_{name}": index if "gamma" in name else amplitude for name in INJECTED})
 
     injected = {f"{psr.name}_{name}": value for name, value in INJECTED.items()}
     fit(

@@ -94,14 +94,16 @@ def _init(arguments: argparse.Namespace) -> None:
 
 def _check(arguments: argparse.Namespace) -> None:
     """Validate a config, and list its parameters and each pulsar's path, without sampling."""
-    from .pipeline import Plan, check
+    from .checking import check
+    from .plan import Plan
 
     print(check(Plan.read(arguments.config)))
 
 
 def _run(arguments: argparse.Namespace) -> None:
     """Sample a config's model. If it is stopped, the same command goes on."""
-    from .pipeline import Plan, run
+    from .pipeline import run
+    from .plan import Plan
 
     plan = Plan.read(
         arguments.config, **{key: getattr(arguments, key) for key in ("seed", "workers", "scheduler", "mpi", "device")}

@@ -5,80 +5,27 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from ..engines.pooled.engine import Pooled
-from ..engines.sampling import check_settings, choose, sample
+from ..engines.sampling import choose, sample
 from ..errors import InputError, SamplingError
 from ..model import Model
 from ..results.description import RunFacts
-from ..results.diagnostics import Diagnostics, path_lines
+from ..results.diagnostics import Diagnostics
 from ..results.result import Result
-from ..results.summary import prior_lines, text_table
 from ..results.tables import Tables
 from ..support.arrays import digest
 from ..support.files import exclusive
-from .config.building import build_model, build_recipe, build_sampler
-from .config.schema import Config, Sampling, read_config
+from .config.building import build_recipe, build_sampler
+from .config.schema import Sampling
+from .plan import Plan
 
 RESULT, REPORT, FLOWS, CHECKPOINT = "result.nc", "report.html", "flows.npz", "checkpoint"
 # Enough for the medians and intervals of a plot.
 FIXED_PRIOR_ESS = 100
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A config with the command line's changes, its text, and the folder that its paths start from."""
-
-    config: Config
-    text: str
-    path: Path
-
-    @classmethod
-    def read(cls, path: Path, **changes: Any) -> "Plan":
-        config, text = read_config(path)
-        sampling = config.sampling.model_copy(
-            update={key: value for key, value in changes.items() if value is not None}
-        )
-        if sampling.mpi and sampling.scheduler:
-            raise InputError("Choose either a Dask scheduler or MPI.")
-        return cls(config.model_copy(update={"sampling": sampling}), text, path.resolve())
-
-    def model(self) -> Model:
-        """The model before any decorrelation, with every setting checked."""
-        sampling = self.config.sampling
-        sampler = build_sampler(sampling)
-        if self.config.decorrelation:
-            build_recipe(self.config.decorrelation)
-        model = build_model(self.config, self.path.parent)
-        check_settings(model, sampling.ess, sampling.seed, sampling.device)
-        choose(model, sampler)
-        if self.config.decorrelation and not model.prior.hierarchy.hyper_names:
-            raise InputError("[decorrelation] needs a population with hyperparameters.")
-        return model
-
-
-def check(plan: Plan) -> str:
-    """What a run would do, without sampling."""
-    model = plan.model()
-    chosen, reason = choose(model, build_sampler(plan.config.sampling))
-    sampler = f"Sampler: {type(chosen).__name__.lower()}, because {reason}."
-    if plan.config.decorrelation:
-        sampler = f"Decorrelated with the {plan.config.decorrelation.projection} projection. Without that: {sampler}"
-    paths = model.likelihood.paths
-    pulsars = (
-        [name, str(facts.toas), paths[name]["path"], ", ".join(facts.signals)] for name, facts in model.data.items()
-    )
-    blocks = [
-        [f"{len(model.names)} parameters:", *(f"  {name}" for name in model.names)],
-        ["Priors:", *(f"  {line}" for line in prior_lines(model.describe()))],
-        [text_table(pulsars, ["pulsar", "TOAs", "path", "signals"])],
-        [*path_lines(paths), sampler],
-    ]
-    return "\n\n".join("\n".join(block) for block in blocks)
 
 
 def run(plan: Plan, out: Path, command: str, overwrite: bool, progress: bool) -> Result | None:
@@ -89,12 +36,12 @@ def run(plan: Plan, out: Path, command: str, overwrite: bool, progress: bool) ->
         if out.exists() and not out.is_dir():
             raise InputError(f"{out} is a file; --out needs a folder.")
         finished = (out / RESULT).exists() and not overwrite
-        model = None if finished else plan.model()
+        model = None if finished else plan.build().model
         with exclusive(out):
             if (out / RESULT).exists() and not overwrite:
                 result = _awaiting_report(plan, out)
             else:
-                result = _sampled(plan, model or plan.model(), out, executor, progress)
+                result = _sampled(plan, model or plan.build().model, out, executor, progress)
                 result = result.with_run(RunFacts(command, str(plan.path), plan.text))
                 # An earlier run's report must never stand beside this run's result.
                 (out / REPORT).unlink(missing_ok=True)

@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from enterprise_hier.app.pipeline import Plan
+from enterprise_hier.app.plan import Plan
 
 from .. import cases
 
@@ -37,7 +37,7 @@ def config(folder, old="", new="", extra=""):
 
 
 def model_of(path):
-    return Plan.read(Path(path)).model()
+    return Plan.read(Path(path)).build().model
 
 
 def with_noise(folder, entries, equad=""):

@@ -19,7 +19,11 @@ from ...model import Model
 from ...populations import BivariateNormalPopulation, MixturePopulation, NormalPopulation, Population, UniformPopulation
 from ...populations.fixed import LinearExp, Normal, Uniform
 from ...priors.selection import Select
-from .schema import Config, Decorrelation, Sampling, checked_prior, explained
+from .assembly import Assembly, Notes, assemble
+from .fields import checked_prior
+from .noise import read_noise_files
+from .pulsars import read_pulsars
+from .schema import Config, Decorrelation, Sampling, explained
 
 FAMILIES = {
     "normal": NormalPopulation,
@@ -39,21 +43,19 @@ DISTRIBUTIONS: dict[str, Callable[..., Any]] = {
 SELECT_KEYS = ("pulsars", "name", "replace")
 
 
-def build_model(config: Config, folder: Path) -> Model:
-    """The config's model, before any decorrelation. Paths are relative to `folder`."""
-    populations = {}
-    for key, table in config.populations.items():
-        patterns = tuple(pattern.strip() for pattern in key.split(","))
-        try:
-            if not isinstance(table.get("replace", False), bool):
-                raise InputError("replace is true or false, without quotes")
-            select = Select(
-                patterns if len(patterns) > 1 else patterns[0], **{k: table[k] for k in SELECT_KEYS if k in table}
-            )
-            populations[select] = _population({k: v for k, v in table.items() if k not in SELECT_KEYS}, folder)
-        except (ValueError, TypeError) as error:
-            raise InputError(f'In [populations."{key}"]: {error}') from None
-    return Model(_pta(config, folder), populations)
+@dataclasses.dataclass(frozen=True)
+class Built:
+    """A config's model, before any decorrelation, and what the config's signals came to."""
+
+    model: Model
+    notes: Notes
+
+
+def build_model(config: Config, folder: Path) -> Built:
+    """Paths are relative to `folder`."""
+    populations = dict(_selected_population(key, table, folder) for key, table in config.populations.items())
+    assembly = _assembly(config, folder)
+    return Built(Model(assembly.pta, populations, same_pulsar=config.same_pulsar), assembly.notes)
 
 
 def build_sampler(sampling: Sampling) -> str | Nested | Pooled:
@@ -66,11 +68,9 @@ def build_sampler(sampling: Sampling) -> str | Nested | Pooled:
 
 def build_recipe(decorrelation: Decorrelation) -> str | Recipe:
     base = Recipe.tuned() if decorrelation.recipe == "tuned" else Recipe()
-    return (
-        _with_settings(base, decorrelation.settings, "decorrelation")
-        if decorrelation.settings
-        else decorrelation.recipe
-    )
+    if not decorrelation.settings:
+        return decorrelation.recipe
+    return _with_settings(base, decorrelation.settings, "decorrelation")
 
 
 def _with_settings(defaults: Any, settings: Mapping[str, Any], section: str) -> Any:
@@ -83,20 +83,15 @@ def _with_settings(defaults: Any, settings: Mapping[str, Any], section: str) -> 
         raise InputError(f"In {section}.settings:\n{explained(error)}") from None
 
 
-def _pta(config: Config, folder: Path) -> Any:
-    if config.pta:
-        builder = _named_object(config.pta, folder)
-        try:
-            return builder()
-        except Exception as error:
-            raise InputError(f"{config.pta} failed: {type(error).__name__}: {error}") from error
-    from .noise import read_noise_files
-    from .pulsars import read_pulsars
-    from .signals import build_pta
-
-    assert config.data and config.signals
-    noise = read_noise_files(config.data.noise, folder) if config.data.noise else None
-    return build_pta(read_pulsars(config.data, folder), config.signals, noise, config.data.equad)
+def _assembly(config: Config, folder: Path) -> Assembly:
+    if config.data and config.signals:
+        noise = read_noise_files(config.data.noise, folder) if config.data.noise else None
+        return assemble(read_pulsars(config.data, folder), config.signals, config.data, noise)
+    builder = _named_object(config.pta or "", folder)
+    try:
+        return Assembly(builder(), notes={})
+    except Exception as error:
+        raise InputError(f"{config.pta} failed: {type(error).__name__}: {error}") from error
 
 
 def _named_object(reference: str, folder: Path) -> Any:
@@ -116,22 +111,42 @@ def _named_object(reference: str, folder: Path) -> Any:
     return defined[name]
 
 
+def _selected_population(key: str, table: Mapping[str, Any], folder: Path) -> tuple[Select, Population]:
+    """One [populations."pattern, ..."] table, as the parameters that it governs and their population."""
+    patterns = tuple(pattern.strip() for pattern in key.split(","))
+    of_selection = {name: value for name, value in table.items() if name in SELECT_KEYS}
+    of_population = {name: value for name, value in table.items() if name not in SELECT_KEYS}
+    try:
+        if not isinstance(table.get("replace", False), bool):
+            raise InputError("replace is true or false, without quotes")
+        select = Select(patterns if len(patterns) > 1 else patterns[0], **of_selection)
+        return select, _population(of_population, folder)
+    except (ValueError, TypeError) as error:
+        raise InputError(f'In [populations."{key}"]: {error}') from None
+
+
 def _population(table: Mapping[str, Any], folder: Path) -> Population:
     given = dict(table)
     family = given.pop("family", None)
-    if not isinstance(family, str) or (family not in FAMILIES and ":" not in family):
-        hint = f"did you mean {nearest(family, FAMILIES, 1)!r}? " if isinstance(family, str) else ""
-        raise InputError(f'{hint}family must be one of {", ".join(FAMILIES)}, or "file.py:Class"')
-    make = FAMILIES.get(family) or _named_object(family, folder)
+    make = _family(family, folder)
     accepted = inspect.signature(make).parameters
     for key in given.keys() - accepted.keys():
         raise InputError(f"unknown key {key!r}; did you mean {nearest(key, [*accepted, *SELECT_KEYS], 1)!r}?")
-    if missing := [key for key, entry in accepted.items() if key not in given and entry.default is entry.empty]:
+    required = [key for key, entry in accepted.items() if entry.default is entry.empty]
+    if missing := [key for key in required if key not in given]:
         raise InputError(f"a {family} population also needs {', '.join(missing)}")
-    components = [_population(part, folder) for part in given.pop("components")] if family == "mixture" else None
-    return make(
-        **{key: _setting(value) for key, value in given.items()}, **({"components": components} if components else {})
-    )
+    arguments = {}
+    if family == "mixture":
+        arguments["components"] = [_population(part, folder) for part in given.pop("components")]
+    arguments |= {key: _setting(value) for key, value in given.items()}
+    return make(**arguments)
+
+
+def _family(family: Any, folder: Path) -> Callable[..., Population]:
+    if not isinstance(family, str) or (family not in FAMILIES and ":" not in family):
+        hint = f"did you mean {nearest(family, FAMILIES, 1)!r}? " if isinstance(family, str) else ""
+        raise InputError(f'{hint}family must be one of {", ".join(FAMILIES)}, or "file.py:Class"')
+    return FAMILIES.get(family) or _named_object(family, folder)
 
 
 def _setting(value: Any) -> Any:

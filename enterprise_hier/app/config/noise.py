@@ -1,116 +1,140 @@
-"""White-noise values: from JSON files or the pulsars' own, with the meaning of EQUAD never guessed."""
+"""Noise values: reading them, and finding every white-noise key that speaks of a pulsar."""
 
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ...errors import InputError
+from .names import same_star, split_name
 from .pulsars import matching_files
 
-# What each spelling says about the meaning. `log10_equad` has meant both, at different times.
-EQUAD_MEANINGS = {"log10_t2equad": "tempo2", "log10_tnequad": "temponest", "log10_equad": None}
-EQUAD_NAMES = {"tempo2": "log10_t2equad", "temponest": "log10_tnequad"}
-WHITE_ENDINGS = ("efac", "equad", "ecorr")
-HOW_TO_SAY = (
-    'Under [data], set equad = "tempo2" for EFAC² (σ² + EQUAD²), or equad = "temponest" for EFAC² σ² + EQUAD² '
-    "(what Enterprise meant by log10_equad before version 3.3)."
-)
+# Any key that holds one of these words is about white noise, however it is spelt.
+WHITE_WORD = re.compile(r"efac|equad|ecorr|jitter|dmjump|(?<![a-z])tne[fq](?![a-z])", re.IGNORECASE)
+EQUAD_KINDS = ("log10_t2equad", "log10_tnequad", "log10_equad")
+DM_KINDS = ("dmefac", "log10_dmequad", "dmjump")
+KINDS = ("efac", *EQUAD_KINDS, "log10_ecorr", *DM_KINDS)
+# What follows the pulsar's name and an underscore in a key that Enterprise wrote.
+LABEL_AND_KIND = re.compile(rf"(?:(.*)_)?({'|'.join(KINDS)})")
+TO_IGNORE = "To leave such keys out, list them, or a pattern, under data.ignore_noise."
 
 
 @dataclass(frozen=True)
-class WhiteValues:
-    """A pulsar's constants under Enterprise's names, its kind of EQUAD (if any), and its backends with ECORR."""
+class Entry:
+    """One white-noise value: its `kind`, one of `KINDS`, and the `label` of its backend or band."""
 
-    constants: dict[str, float]
-    equad: str | None
-    ecorr_backends: list[str]
+    key: str
+    label: str
+    kind: str
+    value: Any
+
+    def number(self) -> float:
+        try:
+            value = math.nan if isinstance(self.value, bool) else float(self.value)
+        except (TypeError, ValueError):
+            value = math.nan
+        if self.kind.endswith("efac"):
+            valid, wanted = value > 0, "a positive number"
+        elif self.kind in DM_KINDS:
+            valid, wanted = True, "a number"
+        else:
+            # No EQUAD or ECORR is a second long; a positive value is one whose logarithm was not taken.
+            valid, wanted = value < 0, "the log10 of a time in seconds"
+        if not (valid and math.isfinite(value)):
+            raise InputError(f"{self.key} is {self.value!r}, but must be {wanted}.")
+        return value
 
 
 def read_noise_files(patterns: Sequence[str], folder: Path) -> dict[str, Any]:
     """All entries of the JSON files. A white-noise key may repeat only with the same value."""
-    entries: dict[str, Any] = {}
+    values: dict[str, Any] = {}
     for path in matching_files(patterns, folder, (".json",)):
-        try:
-            # Pairs, since a dictionary would silently keep the last of two equal keys.
-            pairs = json.loads(path.read_bytes(), object_pairs_hook=tuple)
-        except (OSError, ValueError) as error:
-            raise InputError(f"Cannot read the noise file {path} as JSON: {error}") from None
-        if not isinstance(pairs, tuple):
-            raise InputError(f"{path} must hold one JSON object, from parameter names to values.")
-        for key, value in ((key.strip(), value) for key, value in pairs):
-            if key.endswith(WHITE_ENDINGS) and key in entries and entries[key] != value:
-                raise InputError(f"{key} has two values, {entries[key]} and (in {path.name}) {value}.")
-            entries[key] = value
+        for key, value in _read_pairs(path):
+            if isinstance(value, tuple | list) and WHITE_WORD.search(repr(value)):
+                raise InputError(f"In {path}, {key!r} holds noise values. They must stand at the top level.")
+            if WHITE_WORD.search(key) and key in values and values[key] != value:
+                raise InputError(f"{key} has two values, {values[key]} and (in {path.name}) {value}.")
+            values[key] = value
+    return values
+
+
+def _read_pairs(path: Path) -> list[tuple[str, Any]]:
+    try:
+        # Pairs, since a dictionary would silently keep the last of two equal keys.
+        pairs = json.loads(path.read_bytes(), object_pairs_hook=tuple)
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"Cannot read the noise file {path} as JSON: {error}") from None
+    if not isinstance(pairs, tuple):
+        raise InputError(f"{path} must hold one JSON object, from parameter names to values.")
+    return [(key.strip(), value) for key, value in pairs]
+
+
+def white_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The values that are about white noise. A null stands for no value."""
+    return {key: value for key, value in values.items() if value is not None and WHITE_WORD.search(key)}
+
+
+def entries_of(pulsar: str, labels: Collection[str], white: Mapping[str, Any], names: Collection[str]) -> list[Entry]:
+    """The pulsar's entries among the `white` values. A key that may be meant for it, but is not its own, is refused.
+
+    `labels` are its backends and bands, and `names` those of all pulsars that were read.
+    """
+    entries, strays = [], []
+    for key, value in white.items():
+        # Of J1713+0747 and J1713+0747_gbt, the longer name owns a key that starts with both.
+        owner = max((name for name in names if key.startswith(f"{name}_")), key=len, default=None)
+        if owner == pulsar:
+            entries.append(_entry(key, key.removeprefix(f"{pulsar}_"), value))
+        elif owner is None:
+            strays.append(key)
+    for key in strays:
+        if _is_meant_for(key, pulsar, labels, entries, strays):
+            raise InputError(
+                f"The noise key {key} seems to be meant for {pulsar}, but does not start with '{pulsar}_', "
+                f"so it would be lost. Rename it. {TO_IGNORE}"
+            )
     return entries
 
 
-def white_values(psr: Any, entries: Mapping[str, Any], equad: str | None) -> WhiteValues:
-    """Fixed white noise for each of the pulsar's backends; `equad` is the meaning that the config states."""
-    stems = {backend: "_".join(filter(None, [psr.name, backend])) for backend in map(str, np.unique(psr.backend_flags))}
-    constants = {
-        f"{stem}_efac": _number(entries, f"{stem}_efac")
-        for stem in stems.values()
-        if entries.get(f"{stem}_efac") is not None
-    }
-    _require_all(psr.name, "efac", (backend for backend, stem in stems.items() if f"{stem}_efac" not in constants))
-
-    spelt = {stem: [s for s in EQUAD_MEANINGS if entries.get(f"{stem}_{s}") is not None] for stem in stems.values()}
-    meaning = None
-    if any(spelt.values()):
-        _require_all(
-            psr.name, "EQUAD, as its other backends have,", (b for b, stem in stems.items() if not spelt[stem])
-        )
-        spellings = sorted({spelling for own in spelt.values() for spelling in own})
-        meaning = equad or (EQUAD_MEANINGS[spellings[0]] if len(spellings) == 1 else None)
-        if meaning is None:
-            raise InputError(
-                f"{psr.name}'s EQUADs are spelt {' and '.join(spellings)}, which leaves their meaning open. "
-                + HOW_TO_SAY
-            )
-        for stem, own in spelt.items():
-            spelling = EQUAD_NAMES[meaning] if EQUAD_NAMES[meaning] in own else own[0]
-            if spelling != EQUAD_NAMES[meaning] and len(own) > 1:
-                raise InputError(f"{stem} has two EQUADs, {' and '.join(own)}. Keep one.")
-            constants[f"{stem}_{EQUAD_NAMES[meaning]}"] = _number(entries, f"{stem}_{spelling}")
-
-    with_ecorr = []
-    for backend, stem in stems.items():
-        keys = [f"{stem}_log10_ecorr", f"{psr.name}_basis_ecorr_{backend}_log10_ecorr"]
-        if given := [key for key in keys if entries.get(key) is not None]:
-            constants[keys[0]] = _number(entries, given[0])
-            with_ecorr.append(backend)
-    own_ecorr = [
-        key
-        for key, value in entries.items()
-        if key.startswith(f"{psr.name}_") and key.endswith("ecorr") and value is not None
-    ]
-    if own_ecorr and not with_ecorr:
+def _entry(key: str, rest: str, value: Any) -> Entry:
+    parsed = _label_and_kind(rest)
+    if parsed is None:
         raise InputError(
-            f"{own_ecorr[0]} names no backend of {psr.name} ({', '.join(stems)}), so its ECORR would be lost."
+            f"The noise key {key} is spelt in no known way, so it would be lost. "
+            f"Keys are <pulsar>_<backend or band>_<kind>, and the kinds are {', '.join(KINDS)}. {TO_IGNORE}"
         )
-    return WhiteValues(constants, meaning, with_ecorr)
+    return Entry(key, *parsed, value)
 
 
-def _require_all(pulsar: str, what: str, missing: Iterable[str]) -> None:
-    if backends := list(missing):
-        raise InputError(
-            f"{pulsar} has no {what} for the backend{'s' * (len(backends) > 1)} {', '.join(map(repr, backends))}. "
-            'Add the values to a file under data.noise, or set white_noise = "free".'
-        )
+def _label_and_kind(rest: str) -> tuple[str, str] | None:
+    match = LABEL_AND_KIND.fullmatch(rest)
+    if match is None:
+        return None
+    label, kind = match[1] or "", match[2]
+    return re.sub("^basis_ecorr(_|$)", "", label) if kind == "log10_ecorr" else label, kind
 
 
-def _number(entries: Mapping[str, Any], key: str) -> float:
-    try:
-        value = math.nan if isinstance(entries[key], bool) else float(entries[key])
-    except (TypeError, ValueError):
-        value = math.nan
-    # No EQUAD or ECORR is a second long; a positive value is one whose logarithm was not taken.
-    if not (0 < value < math.inf if key.endswith("efac") else -math.inf < value < 0):
-        wanted = "a positive number" if key.endswith("efac") else "the log10 of a time in seconds"
-        raise InputError(f"{key} is {entries[key]!r}, but must be {wanted}.")
-    return value
+def _is_meant_for(key: str, pulsar: str, labels: Collection[str], own: Sequence[Entry], strays: Sequence[str]) -> bool:
+    """Whether a key that no pulsar owns would be missed by this one."""
+    name, rest = split_name(key)
+    if name is None:
+        parsed = _label_and_kind(key)
+        names_no_pulsar = parsed is not None and parsed[0] in ("", *labels)
+        return names_no_pulsar or _as_word(pulsar).search(key) is not None
+    if not same_star(name, pulsar):
+        return False
+    # A release's file may also hold other data sets of this star, such as J1713+0747gbt, with EFACs of their own.
+    has_efacs = any(other.startswith(f"{name}_") and other.endswith("_efac") for other in strays)
+    if not (has_efacs and any(entry.kind == "efac" for entry in own)) or name.lower() == pulsar.lower():
+        return True
+    label, kind = _label_and_kind(rest) or ("", "")
+    given = {entry.kind for entry in own if entry.label == label}
+    is_given = kind in given or (kind in EQUAD_KINDS and not given.isdisjoint(EQUAD_KINDS))
+    return label in labels and not is_given
+
+
+def _as_word(name: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![a-z0-9]){re.escape(name)}(?![a-z0-9])", re.IGNORECASE)

@@ -6,14 +6,26 @@ import io
 import pickle
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from enterprise import pulsar as enterprise_pulsar
 
 from ...errors import InputError, nearest
-from .schema import Data
+from .fields import Table, Texts
 
 SUFFIXES = (".feather", ".par", ".pkl", ".pickle")
+
+
+class Data(Table):
+    pulsars: Texts
+    exclude: Texts = []
+    noise: Texts = []
+    ignore_noise: Texts = []
+    equad: Literal["tempo2", "temponest"] | None = None
+    allow_pickle: bool = False
+    tim: str | None = None
+    timing_package: Literal["pint", "tempo2"] | None = None
+    ephemeris: str | None = None
 
 
 def matching_files(patterns: Sequence[str], folder: Path, suffixes: Sequence[str]) -> list[Path]:

@@ -1,146 +1,58 @@
-"""The keys of a config file, and clear errors for any that are wrong."""
+"""The tables of a config file, and clear errors for any key that is wrong."""
 
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import Field, PlainValidator, TypeAdapter, ValidationError, create_model, model_validator
 
-from ...errors import InputError, nearest
-
-# For each kind of prior, what its numbers are.
-PRIOR_KINDS = {
-    "uniform": ("low", "high"),
-    "normal": ("mean", "sd"),
-    "truncated_normal": ("mean", "sd", "low", "high"),
-    "linear_exp": ("low", "high"),
-    "log_uniform": ("low", "high"),
-    "beta": ("a", "b"),
-}
+from ...errors import InputError
+from .bands import Band
+from .components import Signal
+from .fields import Number, Table, UnknownKey, Whole
+from .pulsars import Data
+from .signals import SIGNALS
+from .white import WhiteSettings
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+def _signal_keys(common: bool) -> dict[str, Any]:
+    """The fields for the signals that all pulsars share, or for the others."""
+    return {key: (_several(kind), ()) for key, kind in SIGNALS.items() if kind.common == common}
 
 
-def checked_prior(value: Any) -> tuple[str, tuple[float, ...]]:
-    """A number or a table such as { uniform = [0, 7] }, as its kind and its numbers."""
-    if _is_number(value):
-        return "fixed", (float(value),)
-    if not isinstance(value, dict) or len(value) != 1:
-        raise ValueError("a prior is a number, or a table such as { uniform = [0, 7] }")
-    ((kind, numbers),) = value.items()
-    if kind not in PRIOR_KINDS:
-        raise ValueError(f"unknown kind of prior {kind!r}; did you mean {nearest(kind, PRIOR_KINDS, 1)}?")
-    meaning = PRIOR_KINDS[kind]
-    if not isinstance(numbers, list) or len(numbers) != len(meaning) or not all(map(_is_number, numbers)):
-        raise ValueError(f"{kind} takes [{', '.join(meaning)}]")
-    given = dict(zip(meaning, numbers, strict=True))
-    if not given.get("low", 0) < given.get("high", 1):
-        raise ValueError(f"reversed bounds in {kind} = {numbers}")
-    return kind, tuple(map(float, numbers))
+def _several(kind: type[Signal]) -> Any:
+    """A signal's key holds a table, a list of tables, true for the defaults, or false for no such signal."""
+
+    def validate(value: Any) -> tuple[Signal, ...]:
+        if value is False:
+            return ()
+        if isinstance(value, list):
+            return TypeAdapter(tuple[kind, ...]).validate_python(value)  # type: ignore[valid-type]
+        return (kind.model_validate({} if value is True else value),)
+
+    return Annotated[Any, PlainValidator(validate)]
 
 
-def _not_boolean(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError("a number is needed, not true or false")
-    return value
+PulsarSignals: Any = create_model("PulsarSignals", __base__=WhiteSettings, **_signal_keys(common=False))
+ArraySignals: Any = create_model("ArraySignals", __base__=PulsarSignals, **_signal_keys(common=True))
 
 
-def _components(value: Any) -> Any:
-    if value == "stored":
-        return value
-    if not _is_number(value) or not float(value).is_integer() or not 1 <= value <= 2000:
-        raise ValueError('components is a whole number from 1 to 2000, or "stored"')
-    return int(value)
+class Signals(ArraySignals):
+    """The settings of the white noise and each key of `SIGNALS`, for all pulsars and for single ones."""
 
-
-PriorSpec = Annotated[Any, AfterValidator(checked_prior)]
-Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
-Whole = Annotated[int, BeforeValidator(_not_boolean)]
-
-
-class Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
-            if key not in cls.model_fields:
-                homes = [name for name, table in _sections().items() if key in table.model_fields and table is not cls]
-                hint = f"it belongs {homes[0]}" if homes else f"did you mean {nearest(key, cls.model_fields, 1)!r}?"
-                raise ValueError(f"unknown key {key!r}; {hint}")
-        return given
-
-
-class Data(Table):
-    pulsars: Texts
-    exclude: Texts = []
-    noise: Texts = []
-    equad: Literal["tempo2", "temponest"] | None = None
-    allow_pickle: bool = False
-    tim: str | None = None
-    timing_package: Literal["pint", "tempo2"] | None = None
-    ephemeris: str | None = None
-
-
-class Process(Table):
-    components: Annotated[Any, AfterValidator(_components)]
-    spectrum: Literal["powerlaw", "free"] = "powerlaw"
-    span: Literal["array", "pulsar"] = "array"
-    log10_A: PriorSpec = None
-    gamma: PriorSpec = None
-    log10_rho: PriorSpec = None
-
-    @model_validator(mode="after")
-    def _priors_fit_spectrum(self) -> "Process":
-        for key in ("log10_rho",) if self.spectrum == "powerlaw" else ("log10_A", "gamma"):
-            if getattr(self, key) is not None:
-                raise ValueError(f"{key} has no meaning for spectrum = {self.spectrum!r}")
-        return self
-
-
-class Dispersion(Process):
-    convention: Literal["enterprise", "temponest"] = "enterprise"
-
-
-class Chromatic(Process):
-    index: float = 4.0
-
-
-class Common(Process):
-    span: Literal["array"] = "array"
-    correlation: Literal["none", "hd", "monopole", "dipole"] = "none"
-
-
-class Dip(Table):
-    t0: tuple[float, float] | None = None
-    index: float = 2.0
-    stored: bool = False
-
-    @model_validator(mode="after")
-    def _has_window(self) -> "Dip":
-        if self.stored == (self.t0 is not None) or (self.t0 and self.t0[0] >= self.t0[1]):
-            raise ValueError("a dip needs either t0 = [first MJD, last MJD] or stored = true")
-        return self
-
-
-# `signal = false` switches a signal off.
-Off = BeforeValidator(lambda value: None if value is False else value)
-
-
-class PulsarSignals(Table):
-    white_noise: Literal["fixed", "free"] = "fixed"
-    red_noise: Annotated[Process | None, Off] = None
-    dm_gp: Annotated[Dispersion | None, Off] = None
-    chrom_gp: Annotated[Chromatic | None, Off] = None
-    dip: Annotated[Dip | None, Off] = None
-
-
-class Signals(PulsarSignals):
-    gw: Annotated[Common | None, Off] = None
+    bands: dict[Annotated[str, Field(pattern=r"^[\w.+-]+$")], Band] = {}
     pulsars: dict[str, PulsarSignals] = {}
+
+    def is_own(self, pulsar: str, key: str) -> bool:
+        return pulsar in self.pulsars and key in self.pulsars[pulsar].model_fields_set
+
+    def of(self, pulsar: str, key: str) -> Any:
+        """The pulsar's own setting if it has one, and otherwise that of all pulsars."""
+        return getattr(self.pulsars[pulsar] if self.is_own(pulsar, key) else self, key)
+
+    def white_settings(self, pulsar: str) -> WhiteSettings:
+        return WhiteSettings.model_construct(**{key: self.of(pulsar, key) for key in WhiteSettings.model_fields})
 
 
 class Decorrelation(Table):
@@ -154,7 +66,7 @@ class Decorrelation(Table):
 class Sampling(Table):
     sampler: Literal["auto", "nested", "pooled"] = "auto"
     settings: dict[str, Any] = {}
-    ess: Annotated[float, BeforeValidator(_not_boolean)] = 1000
+    ess: Number = 1000
     seed: Whole | None = Field(default=None, ge=0)
     workers: Whole | None = Field(default=None, ge=1)
     scheduler: str | None = None
@@ -168,6 +80,7 @@ class Report(Table):
 
 class Config(Table):
     pta: str | None = None
+    same_pulsar: list[Annotated[list[str], Field(min_length=2)]] = []
     data: Data | None = None
     signals: Signals | None = None
     populations: dict[str, dict[str, Any]] = {}
@@ -182,9 +95,13 @@ class Config(Table):
         return self
 
 
-def _sections() -> dict[str, type[Table]]:
-    tables: dict[str, type[Table]] = {"under [data]": Data, "under [sampling]": Sampling, "under [signals]": Signals}
-    return {"at the top of the file, before any [section]": Config} | tables
+# Where a key that stands in the wrong table belongs.
+HOMES: dict[str, type[Table]] = {
+    "at the top of the file, before any [section]": Config,
+    "under [data]": Data,
+    "under [sampling]": Sampling,
+    "under [signals]": Signals,
+}
 
 
 def read_config(path: Path) -> tuple[Config, str]:
@@ -203,8 +120,18 @@ def read_config(path: Path) -> tuple[Config, str]:
 
 
 def explained(error: ValidationError) -> str:
-    lines = (
-        f"  {'.'.join(map(str, fault['loc'])) or 'top level'}: {fault['msg'].removeprefix('Value error, ')}"
-        for fault in error.errors()
-    )
+    """A line for each fault: where it is, and what is wrong."""
+    lines = []
+    for fault in error.errors():
+        place = ".".join(map(str, fault["loc"])) or "top level"
+        lines.append(f"  {place}: {_in_words(fault)}")
     return "\n".join(lines)
+
+
+def _in_words(fault: Mapping[str, Any]) -> str:
+    cause = fault.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownKey):
+        for home, table in HOMES.items():
+            if cause.key in table.model_fields:
+                return f"unknown key {cause.key!r}; it belongs {home}"
+    return str(fault["msg"]).removeprefix("Value error, ")

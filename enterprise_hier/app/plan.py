@@ -1,0 +1,41 @@
+"""A config as the command sees it: read, changed by the command line, and checked against its model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..engines.sampling import check_settings, choose
+from ..errors import InputError
+from .config.building import Built, build_model, build_recipe, build_sampler
+from .config.schema import Config, read_config
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A config with the command line's changes, its text, and its file, from whose folder its paths start."""
+
+    config: Config
+    text: str
+    path: Path
+
+    @classmethod
+    def read(cls, path: Path, **sampling_changes: Any) -> "Plan":
+        config, text = read_config(path)
+        changes = {key: value for key, value in sampling_changes.items() if value is not None}
+        sampling = config.sampling.model_copy(update=changes)
+        if sampling.mpi and sampling.scheduler:
+            raise InputError("Choose either a Dask scheduler or MPI.")
+        return cls(config.model_copy(update={"sampling": sampling}), text, path.resolve())
+
+    def build(self) -> Built:
+        """The model before any decorrelation, with every setting checked."""
+        sampling = self.config.sampling
+        sampler = build_sampler(sampling)
+        if self.config.decorrelation:
+            build_recipe(self.config.decorrelation)
+        built = build_model(self.config, self.path.parent)
+        check_settings(built.model, sampling.ess, sampling.seed, sampling.device)
+        choose(built.model, sampler)
+        if self.config.decorrelation and not built.model.prior.hierarchy.hyper_names:
+            raise InputError("[decorrelation] needs a population with hyperparameters.")
+        return built
