@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import stats
 
-from ..engines.sampling import Sampler, check_settings, choose, sample
+from ..engines.engine import Engine
+from ..engines.registry import choose
+from ..engines.sampling import check_settings, sample
 from ..errors import InputError
 from ..execution.progress import Progress
 from ..execution.runner import Parcel, Runner, Task
@@ -112,7 +114,7 @@ def calibrate(
     model: Model,
     simulations: int = 100,
     *,
-    sampler: str | Sampler | Callable[[Model, int], Result] = "auto",
+    sampler: str | Engine | Callable[[Model, int], Result] = "auto",
     ess: float = 400,
     seed: int | None = None,
     workers: int | None = None,
@@ -140,7 +142,7 @@ def calibrate(
     return Calibration(dict(zip([*model.names, LOG_LIKELIHOOD], ranks.T, strict=True)))
 
 
-def _fit(sampler: str | Sampler, ess: float, model: Model, seed: int) -> Result:
+def _fit(sampler: str | Engine, ess: float, model: Model, seed: int) -> Result:
     return sample(model, sampler=sampler, ess=ess, seed=seed, workers=1, progress=False)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..errors import InputError
-from ..importance.hyperproposal import HyperProposal
+from ..importance.hyperproposal import Hyperprior
 from ..model import Model
 from ..priors.hierarchy import Factor, Hierarchy
 from ..results.result import Result
@@ -13,7 +13,8 @@ from ..results.summary import text_table
 from ..support.arrays import Array, log_sum_exp
 
 POSTERIOR_DRAWS = 48
-HYPER_DRAWS = 4096
+# Without an outlier, the population can lie far from its posterior, so half the draws follow the hyperprior.
+HYPER_DRAWS, HYPERPRIOR_SHARE = 4096, 0.5
 PREDICTIVE_DRAWS = 8
 FALSE_ALARM = 0.05
 
@@ -84,8 +85,9 @@ def _hyper_draws(result: Result, prior: Hierarchy, factor: Factor, rng: np.rando
     """Hyperparameters from their prior and from near their posterior, and their log weights under the prior."""
     names = prior.ancestors(factor.parents)
     own = prior.restricted(names)
-    posterior, proposal = np.column_stack([result.draws(name) for name in names]), HyperProposal(own, 0.5, rng)
-    proposal.fit(posterior, np.full(len(posterior), 1 / len(posterior)))
-    x, log_weights = proposal.sample(HYPER_DRAWS)
+    posterior = np.column_stack([result.draws(name) for name in names])
+    weights = np.full(len(posterior), 1 / len(posterior))
+    proposal = Hyperprior.of(own, rng).proposal(posterior, weights, HYPERPRIOR_SHARE, rng)
+    x, log_weights = proposal.sample(HYPER_DRAWS, rng)
     valid = np.isfinite(log_weights)
     return factor.hyper_values(x[valid], own.place), log_weights[valid]

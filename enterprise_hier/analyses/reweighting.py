@@ -10,22 +10,24 @@ from typing import Any
 import numpy as np
 
 from ..decorrelation.metrics import explained_variance
-from ..engines.kept_pools import CHECK_TOLERANCE, tables_of_pools
-from ..engines.outcome import RESAMPLING_MARGIN, make_result
-from ..engines.sampling import EVIDENCE_ERRORS, check_settings, run_sampler
+from ..engines.kept_pools import CHECK_TOLERANCE, Earlier, is_unchanged, stored_pools
+from ..engines.outcome import make_result
+from ..engines.sampling import check_settings, goal_for, run_engines
 from ..errors import InputError
 from ..execution.progress import Progress
 from ..execution.remote import RemoteLikelihood
 from ..execution.runner import Runner
 from ..importance.estimates import Estimate, assess
+from ..importance.stopping import Goal
 from ..importance.weights import effective_size, log_ratio_of_sums, normalised
 from ..likelihood.array import ArrayLikelihood, CorrelationGain, Likelihood
 from ..model import Model
 from ..priors.hierarchy import Hierarchy
+from ..results.diagnostics import Diagnostics
 from ..results.prior_tables import prior_tables
 from ..results.result import Result
 from ..results.summary import LEAST_QUOTABLE_ESS
-from ..results.tables import LEVELS
+from ..results.tables import LEVELS, Tables
 from ..support.arrays import Array, Index, positions
 
 # The new prior's central 99.8% must lie where the old one was drawn from.
@@ -63,22 +65,32 @@ def reweight(
     if not isinstance(result, Result):
         raise InputError(f"reweight takes a Result, not {type(result).__name__}. Load a file with Result.load first.")
     require_same_data(result.records.description.data, model.data)
-    seed = (result.seed or 0) + 1 if seed is None else seed
+    seed = (result.seed or 0) + 1 if seed is None else int(seed)
     rng = np.random.default_rng(seed)
     with Runner(workers, executor, Progress(progress)) as runner:
         try:
             _check_coverage(result, model, rng)
-            found = _weighted(result, model, ess, runner, device)
-            facts = {"sampler": "reweighted", "sampler_reason": "the earlier draws cover this model"}
-            new = make_result(model, found, ess, seed, rng, **facts, reweighting="weights")
+            found = _weighted(result, model, goal_for(model, ess), runner, device)
+            facts = Diagnostics(sampler="reweighted", sampler_reason="the earlier draws cover this model")
+            new, how = make_result(model, found.noting(facts), ess, seed, rng), "weights"
         except NotCovered as reason:
             runner.progress.say(f"Weights alone will not do, because {reason}.")
-            new = run_sampler(model, "auto", ess, seed, runner, device, earlier=result)
-            reused = len(new.diagnostics.get("reused_pools", ()))
-            how = f"pools of {reused} of {len(model.data)} pulsars" if reused else "sampled again"
-            new.diagnostics["reweighting"] = f"{how}, because {reason}"
-    new.diagnostics["seconds"] = time.monotonic() - began
-    return new
+            new = run_engines(model, "auto", ess, seed, runner, device, _earlier(result, model))
+            how = f"{_what_was_reused(new)}, because {reason}"
+    return new.with_diagnostics(Diagnostics(reweighting=how, seconds=time.monotonic() - began))
+
+
+def _what_was_reused(new: Result) -> str:
+    description, diagnostics, _ = new.records
+    reused = len(diagnostics.reused_pools or ())
+    return f"pools of {reused} of {len(description.data)} pulsars" if reused else "sampled again"
+
+
+def _earlier(result: Result, model: Model) -> Earlier:
+    tables = result.records.tables
+    terms = model.likelihood.by_pulsar.terms if model.likelihood.by_pulsar else ()
+    pools = {term.pulsar: own for term in terms if (own := stored_pools(tables, term)) and is_unchanged(term, result)}
+    return Earlier(pools, tables.pool_ranges, result.samples)
 
 
 def require_same_data(first: Mapping[str, Any] | None, second: Mapping[str, Any] | None) -> None:
@@ -116,7 +128,7 @@ def _matters(old: Mapping[str, Any], new: Hierarchy) -> bool:
     return is_population and not kept
 
 
-def _weighted(result: Result, model: Model, ess: float, runner: Runner, device: str) -> Estimate:
+def _weighted(result: Result, model: Model, wanted: Goal, runner: Runner, device: str) -> Estimate:
     prior, likelihood = model.prior.sampled_as, model.likelihood
     values = np.column_stack([result.samples[name] for name in prior.names])
     physical = values[:, positions(likelihood.names, prior.names)]
@@ -124,7 +136,7 @@ def _weighted(result: Result, model: Model, ess: float, runner: Runner, device: 
     if not np.isfinite(log_ratio).any():
         raise NotCovered("none of the draws is possible under the new model")
     _check_edges(result, prior.names, prior.bounds, normalised(log_ratio))
-    goal = RESAMPLING_MARGIN * ess
+    goal = wanted.ess
     if _is_old_likelihood(result, likelihood, physical):
         found = _assessed(result, values, log_ratio, 1.0)[0]
     elif isinstance(likelihood, ArrayLikelihood) and _is_old_likelihood(result, likelihood.uncorrelated(), physical):
@@ -134,11 +146,13 @@ def _weighted(result: Result, model: Model, ess: float, runner: Runner, device: 
         )
     else:
         raise NotCovered("the likelihood has changed by more than an added correlation")
-    too_rough = found.log_evidence_error > 1.25 * EVIDENCE_ERRORS[len(model.data) > 1]
-    if found.ess < goal or too_rough or not found.diagnostics["tail_is_safe"]:
-        shape = found.diagnostics["pareto_k"]
+    too_rough = found.log_evidence_error > 1.25 * wanted.evidence_error
+    if found.ess < goal or too_rough or not found.checks.tail_is_safe:
+        shape = found.checks.pareto_k
         raise NotCovered(f"weights leave an ESS of {found.ess:.0f} ({goal:.0f} needed), with a Pareto k of {shape:.2f}")
-    return replace(found, tables=tables_of_pools(result))
+    return replace(
+        found, tables=Tables(pools=result.records.tables.pools, pool_ranges=result.records.tables.pool_ranges)
+    )
 
 
 def _correlated(
@@ -151,12 +165,11 @@ def _correlated(
         gains = np.append(gains, gain(slice(len(gains), count)))
         x, own = values[: len(gains)], log_ratio[: len(gains)]
         found, reach = _assessed(result, x, own + gains, _largest_share(normalised(own + gains), x, owners))
-        done = found.ess >= goal and found.diagnostics["tail_is_safe"]
+        done = found.ess >= goal and found.checks.tail_is_safe
         # Close to what all the draws would give, the last gains cost more than pools do.
         if done or reach < 1.2 * goal or len(x) == len(values):
             factor, error = log_ratio_of_sums(own + gains, own, found.ess)
-            found.diagnostics.update(log_bayes_factor=factor, log_bayes_factor_error=error)
-            return found
+            return found.noting(Diagnostics(log_bayes_factor=factor, log_bayes_factor_error=error))
         count = int(len(x) * np.clip(1.2 * (1 / found.ess - 1 / reach) / (1 / goal - 1 / reach), 1.5, 4))
 
 

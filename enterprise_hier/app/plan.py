@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..engines.sampling import check_settings, choose
+from ..engines.registry import choose
+from ..engines.sampling import check_settings
 from ..errors import InputError
 from .config.building import Built, build_model, build_recipe, build_sampler
 from .config.schema import Config, read_config

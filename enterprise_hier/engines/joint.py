@@ -1,118 +1,180 @@
-"""The posterior of all physical parameters at once.
+"""The posterior of all physical parameters at once, which any engine may finish with.
 
 A hierarchy's funnels defeat any simple proposal, but its hyperparameters cost no likelihood call. So
-they are integrated out for each draw, by importance sampling, and one is picked to go with it.
+they are integrated out for each draw, by importance sampling, and one is picked to go with it:
+
+    π(θ) = ∫ π(θ|Λ) π(Λ) dΛ  ≈  mean over k of  π(θ|Λ_k) π(Λ_k) / q(Λ_k),   Λ_k ~ q
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from ..execution.remote import RemoteLikelihood
+from ..importance.adaptation import AdaptationGoal
 from ..importance.chart import Chart
-from ..importance.estimates import LEAST_BATCHES, Estimate
-from ..importance.hyperproposal import HyperProposal
-from ..importance.sampler import Batch, ImportanceSampler, Integrand
+from ..importance.estimates import Estimate
+from ..importance.hyperproposal import Hyperprior, HyperProposal
+from ..importance.integrand import Batch, Integrand, Points
+from ..importance.sampler import Sampler, Sizes
+from ..importance.steps import adapt, estimate
+from ..importance.tuning import LEAST_BATCHES
 from ..importance.weights import tempered
-from ..priors.hierarchy import Family, Hierarchy, Prior
-from ..support.arrays import Array, chunks, log_sum_exp, positions
+from ..priors.hierarchy import Family, Prior
+from ..support.arrays import Array, Index, chunks, log_sum_exp, positions
 from .engine import Job
 from .kept_pools import pool_tables
 
-# Hyperparameter values tried for each draw, from a stock this many times the number of draws.
+# Beyond this many parameters, no fitted proposal keeps its weights efficient.
+MAX_DIMENSIONS = 80
+# Hyperparameter values tried for each draw and pair of hyperparameters, from a stock this many times the draws.
 CANDIDATES, STOCK = 32, 4
+# This share of them follows the hyperprior, which bounds their weights.
 HYPERPRIOR_SHARE = 0.15
+# The first proposal is fitted to this many effective draws for each parameter.
+START_DRAWS = 25
+# Draws from the prior that scale the chart.
+CHART_DRAWS = 2048
+# Values of a population's density held at once.
+CHUNK_VALUES = 2**18
 
 
+@dataclass(frozen=True, eq=False)
 class _Marginaliser:
-    """Estimates a family's marginal prior of its members without bias."""
+    """Estimates a family's marginal prior of its members without bias. `hyper` and `members` are their columns."""
 
-    def __init__(self, family: Family, names: Sequence[str], rng: np.random.Generator) -> None:
-        self._family, self._rng = family, rng
-        self._hyper, self._members = positions(family.hyper.names, names), positions(family.member_names, names)
-        self._proposal = HyperProposal(family.hyper, HYPERPRIOR_SHARE, rng)
+    family: Family
+    hyper: Index
+    members: Index
+    proposal: HyperProposal
 
-    def fit(self, values: Array, weights: Array) -> None:
-        self._proposal.fit(values[:, self._hyper], weights)
+    def fitted(self, values: Array, weights: Array, rng: np.random.Generator) -> "_Marginaliser":
+        proposal = self.proposal.hyperprior.proposal(values[:, self.hyper], weights, HYPERPRIOR_SHARE, rng)
+        return replace(self, proposal=proposal)
 
-    def fill(self, values: Array) -> Array:
-        """Write hyperparameters into `values`, and return ln of the members' marginal prior."""
-        stock, log_base = self._proposal.sample(STOCK * len(values))
-        estimates = np.empty(len(values))
-        count = CANDIDATES * max(len(self._hyper) // 2, 1)
-        for part in chunks(len(values), 2**18 // (count * len(self._members))):
-            members = values[part][:, None, self._members]
-            tried = self._rng.integers(len(stock), size=(len(members), count))
-            terms = log_base[tried] + self._family.log_members(members, stock[tried])
-            estimates[part] = log_sum_exp(terms) - np.log(count)
-            best = np.argmax(terms + self._rng.gumbel(size=terms.shape), axis=1)
-            values[part, self._hyper] = stock[tried[np.arange(len(members)), best]]
-        return estimates
+    def __call__(self, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """For each row's members: ln of their marginal prior, and hyperparameters picked by their terms in it."""
+        stock, log_base = self.proposal.sample(STOCK * len(values), rng)
+        log_marginal, picked = np.empty(len(values)), np.empty(len(values), dtype=np.intp)
+        count = CANDIDATES * max(len(self.hyper) // 2, 1)
+        for part in chunks(len(values), CHUNK_VALUES // (count * len(self.members))):
+            members = values[part][:, None, self.members]
+            tried = rng.integers(len(stock), size=(len(members), count))
+            terms = log_base[tried] + self.family.log_members(members, stock[tried])
+            log_marginal[part] = log_sum_exp(terms) - np.log(count)
+            best = np.argmax(terms + rng.gumbel(size=terms.shape), axis=1)
+            picked[part] = tried[np.arange(len(members)), best]
+        return log_marginal, stock[picked]
 
 
-class JointIntegrand(Integrand):
-    """`outer_names` are the prior's, less the hyperparameters that are integrated out."""
+@dataclass(frozen=True, eq=False)
+class JointBatch(Batch):
+    """Its `log_likelihood` includes the members' marginal prior; `log_data` is ln L alone."""
 
-    def __init__(self, prior: Prior, likelihood: RemoteLikelihood, least_draws: int, rng: np.random.Generator) -> None:
-        families = prior.families() if isinstance(prior, Hierarchy) else []
+    log_data: Array
+
+
+@dataclass(frozen=True, eq=False)
+class JointIntegrand(Integrand[JointBatch]):
+    """The outer parameters are the prior's `names`, less the hyperparameters that are integrated out.
+
+    Attributes
+    ----------
+    ungoverned
+        The prior of the outer parameters that are in none of the marginalisers' families.
+    """
+
+    names: tuple[str, ...]
+    outer_names: tuple[str, ...]
+    ungoverned: Prior
+    marginalisers: tuple[_Marginaliser, ...]
+    likelihood: RemoteLikelihood
+
+    @classmethod
+    def of(
+        cls, prior: Prior, likelihood: RemoteLikelihood, values: Array, weights: Array, rng: np.random.Generator
+    ) -> "JointIntegrand":
+        """With its hyperparameters' proposals fitted to the weighted draws `values`."""
+        families = prior.hierarchy.families() if prior is prior.hierarchy else []
         families = [family for family in families if not set(family.hyper.names) & set(likelihood.names)]
+        hyperpriors = [Hyperprior.of(family.hyper, rng) for family in families]
+        marginalisers = []
+        for family, hyperprior in zip(families, hyperpriors, strict=True):
+            hyper = positions(family.hyper.names, prior.names)
+            proposal = hyperprior.proposal(values[:, hyper], weights, HYPERPRIOR_SHARE, rng)
+            marginalisers.append(_Marginaliser(family, hyper, positions(family.member_names, prior.names), proposal))
+
         hidden = {name for family in families for name in family.hyper.names}
         governed = {name for family in families for name in family.member_names}
-        self.outer_names = [name for name in prior.names if name not in hidden]
-        self.outer = positions(self.outer_names, prior.names)
-        others = [name for name in self.outer_names if name not in governed]
-        self._prior = prior.hierarchy.restricted(others) if families else prior
-        self._others, self._size = positions(others, self.outer_names), len(prior.names)
-        self._marginalisers = [_Marginaliser(family, prior.names, rng) for family in families]
-        self._likelihood, self._physical = likelihood, positions(likelihood.names, prior.names)
-        self.batch_size = 1024 * max(4, len(self.outer) // 3)
-        self.least_batches = max(-(-least_draws // self.batch_size), LEAST_BATCHES)
+        outer_names = tuple(name for name in prior.names if name not in hidden)
+        others = [name for name in outer_names if name not in governed]
+        ungoverned = prior.hierarchy.restricted(others) if families else prior
+        return cls(prior.names, outer_names, ungoverned, tuple(marginalisers), likelihood)
+
+    @property
+    def outer(self) -> Index:
+        return positions(self.outer_names, self.names)
 
     def log_prior(self, x: Array) -> Array:
-        return self._prior.log_prob(x[:, self._others])
-
-    def observe(self, batch: Batch, weights: Array, power: float = 1.0) -> None:
-        for marginaliser in self._marginalisers:
-            marginaliser.fit(batch.values, weights)
+        return self.ungoverned.log_prob(x[:, positions(self.ungoverned.names, self.outer_names)])
 
     def evaluate(
-        self, stage: str, points: Sequence[Array], log_bases: Sequence[Array], probes: Array, learn: bool
-    ) -> list[Batch]:
-        values = [np.empty((len(x), self._size)) for x in points]
-        for filled, x in zip(values, points, strict=True):
-            filled[:, self.outer] = x
-        inside = [np.isfinite(log_base) for log_base in log_bases]
-        physical = [filled[mask][:, self._physical] for filled, mask in zip(values, inside, strict=True)]
-        batches = []
-        for filled, mask, found in zip(values, inside, self._likelihood.each(physical, stage), strict=True):
-            log_likelihood = np.full(len(filled), -np.inf)
-            log_likelihood[mask] = found
-            log_marginal = sum(marginaliser.fill(filled) for marginaliser in self._marginalisers)
-            extras = {"failures": np.isinf(found).sum(), "log_likelihood": log_likelihood}
-            batches.append(Batch(filled, log_likelihood + log_marginal, extras))
-        return batches
+        self, stage: str, points: Sequence[Points], probes: Array, rng: np.random.Generator
+    ) -> tuple[Self, list[JointBatch]]:
+        physical = positions(self.likelihood.names, self.outer_names)
+        found = self.likelihood.each([each.x[np.isfinite(each.log_base)][:, physical] for each in points], stage)
+        return self, [self._batch(each, own, rng) for each, own in zip(points, found, strict=True)]
 
-    def pool(self, batch: Batch, log_base: Array) -> Array:
-        """A batch as `keeping` describes a pool, for a model whose outer parameters are one pulsar's."""
-        x, log_likelihood = batch.values[:, self.outer], batch.extras["log_likelihood"]
+    def observed(self, batch: JointBatch, weights: Array, power: float, rng: np.random.Generator) -> Self:
+        refitted = tuple(marginaliser.fitted(batch.values, weights, rng) for marginaliser in self.marginalisers)
+        return replace(self, marginalisers=refitted)
+
+    def pool(self, batch: JointBatch) -> Array:
+        """A batch as `kept_pools` describes a pool, for a model whose outer parameters are one pulsar's."""
+        x = batch.points.x
         with np.errstate(invalid="ignore"):
-            return np.column_stack([x, log_likelihood, log_likelihood + log_base - self.log_prior(x) - np.log(len(x))])
+            log_values = batch.log_data + batch.points.log_base - self.log_prior(x) - np.log(len(x))
+        return np.column_stack([x, batch.log_data, log_values])
+
+    def _batch(self, points: Points, found: Array, rng: np.random.Generator) -> JointBatch:
+        """`found` holds ln L of the points that the prior allows."""
+        log_data = np.full(len(points.x), -np.inf)
+        log_data[np.isfinite(points.log_base)] = found
+        values = np.empty((len(points.x), len(self.names)))
+        values[:, self.outer] = points.x
+        log_marginal = np.zeros(len(values))
+        for marginaliser in self.marginalisers:
+            own, values[:, marginaliser.hyper] = marginaliser(values, rng)
+            log_marginal += own
+        return JointBatch(points, values, log_data + log_marginal, int(np.isinf(found).sum()), log_data)
 
 
-def estimate_jointly(job: Job, likelihood: RemoteLikelihood, start: Estimate, least_draws: int) -> Estimate:
-    """Move from the weighted draws `start` to the job's posterior in tempered steps, and estimate that afresh."""
-    prior = job.prior.sampled_as
-    weights = tempered(start.log_weights, 25 * len(prior.names))[0]
-    integrand = JointIntegrand(prior, likelihood, least_draws, job.rng)
-    integrand.observe(Batch(start.values, start.log_weights), weights)
-    draws = prior.sample(2048, job.rng)
-    chart = Chart.of(prior, draws, integrand.outer_names)
-    outer = start.values[:, integrand.outer]
-    sampler = ImportanceSampler(integrand, chart, outer, weights, job.rng, job.runner.progress)
-    sampler.adapt(least_rounds=2)
-    estimate, (pulsar, *others) = sampler.estimate(job.ess, job.evidence_error), job.likelihood.paths
-    if others or not isinstance(prior, Hierarchy) or integrand.outer_names != list(likelihood.names):
-        return estimate
-    pools = list(map(integrand.pool, sampler.batches, sampler.log_bases))
-    return replace(estimate, tables=pool_tables({pulsar: (likelihood.names, pools)}, prior, draws, job.rng))
+def estimate_jointly(job: Job, likelihood: RemoteLikelihood, start: Estimate, least_draws: int) -> tuple[Estimate, int]:
+    """Move from the draws of `start` to the job's posterior in tempered rounds, and estimate that afresh.
+
+    Also returns the number of rounds.
+    """
+    prior, rng, progress = job.prior.sampled_as, job.rng, job.runner.progress
+    weights = tempered(start.log_weights, START_DRAWS * len(prior.names))[0]
+    integrand = JointIntegrand.of(prior, likelihood, start.values, weights, rng)
+    prior_draws = prior.sample(CHART_DRAWS, rng)
+    chart = Chart.of(prior, prior_draws, integrand.outer_names)
+    sizes = _sizes(len(integrand.outer_names), least_draws)
+    sampler = Sampler.start(chart, sizes, start.values[:, integrand.outer], weights, rng)
+
+    adapted = adapt(integrand, sampler, AdaptationGoal(least_rounds=2), rng, progress)
+    adapted, (found, batches) = estimate(adapted, job.goal, rng, progress)
+
+    pulsar, *others = job.likelihood.paths
+    if not others and prior is prior.hierarchy and integrand.outer_names == likelihood.names:
+        pools = {pulsar: (likelihood.names, [integrand.pool(batch) for batch in batches])}
+        found = replace(found, tables=pool_tables(pools, prior, prior_draws, rng))
+    return found, adapted.sampler.rounds
+
+
+def _sizes(dims: int, least_draws: int) -> Sizes:
+    """A round must hold enough draws to fit a proposal: about 340 for each dimension."""
+    batch = 1024 * max(4, dims // 3)
+    return Sizes(batch, max(-(-least_draws // batch), LEAST_BATCHES))

@@ -5,13 +5,14 @@ No prior enters these. g is the likelihood, or its average over a common process
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..likelihood.terms import Term
 from ..priors.hierarchy import Prior
 from ..results.result import Result
-from ..results.tables import Groups as Tables
+from ..results.tables import Tables
 from ..support.arrays import Array, positions
 
 MAX_VALUES = 1_500_000
@@ -23,46 +24,76 @@ LEAST_POINTS = 100
 CHECKED_DRAWS, CHECK_TOLERANCE = 16, 1e-5
 
 
+@dataclass(frozen=True, eq=False)
+class Earlier:
+    """What an earlier result on the same data offers; by default, nothing.
+
+    Attributes
+    ----------
+    pools
+        For each pulsar whose likelihood is unchanged, its kept pools.
+    ranges
+        For each parameter: its prior's lower bound, the least and greatest values tried, and its upper bound.
+    samples
+        The earlier posterior.
+    """
+
+    pools: Mapping[str, Sequence[Array]] = field(default_factory=dict)
+    ranges: Mapping[str, Array] = field(default_factory=dict)
+    samples: Mapping[str, Array] = field(default_factory=dict)
+
+    def pools_for(self, term: Term, prior: Prior, draws: Array) -> tuple[Array, ...]:
+        """The pulsar's pools within the prior's bounds, if they reach wherever its `draws` do."""
+        names = term.own_names
+        if not names or term.pulsar not in self.pools:
+            return ()
+        columns = positions(names, prior.names)
+        lower, upper = prior.bounds[columns].T
+        low, high = np.quantile(draws[:, columns], [UNSEARCHED_SHARE, 1 - UNSEARCHED_SHARE], axis=0)
+        old_lower, old_low, old_high, old_upper = np.array([self.ranges[name] for name in names]).T
+        if ((lower < old_lower) | (low < old_low) | (high > old_high) | (upper > old_upper)).any():
+            return ()
+        pools = []
+        for pool in self.pools[term.pulsar]:
+            theta, log_values = pool[:, :-2], pool[:, -1]
+            inside = ((theta > lower) & (theta < upper)).all(axis=1)
+            pools.append(pool[inside & (log_values > -np.inf)])
+        return tuple(pools) if min(map(len, pools)) >= LEAST_POINTS else ()
+
+
 def pool_tables(
     pools: Mapping[str, tuple[Sequence[str], Sequence[Array]]], prior: Prior, draws: Array, rng: np.random.Generator
 ) -> Tables:
-    """Tables of as much as there is room for: from each pulsar's parameters and pools, and the search's `draws`."""
-    width = sum(batches[0].shape[1] for _, batches in pools.values())
-    points = min(int(np.median([len(batches[0]) for _, batches in pools.values()])), MAX_VALUES // width)
+    """Tables of as much as there is room for: from each pulsar's parameters and pools, and the prior's `draws`."""
+    first_pools = [batches[0] for _, batches in pools.values()]
+    width = sum(pool.shape[1] for pool in first_pools)
+    points = min(int(np.median([len(pool) for pool in first_pools])), MAX_VALUES // width)
+    count = min(MAX_VALUES // (width * points), MAX_BATCHES)
     rows: dict[str, Array] = {}
     for pulsar, (names, batches) in pools.items():
-        for b, pool in enumerate(batches[: min(MAX_VALUES // (width * points), MAX_BATCHES)]):
-            # A random part of a pool, with its weights scaled up, is as unbiased as the whole.
-            part, padded = pool[np.sort(rng.permutation(len(pool))[:points])], np.full((pool.shape[1], points), np.nan)
-            part[:, -1] += np.log(len(pool) / len(part))
-            padded[:, : len(part)] = part.T
-            rows.update(zip(_row_names(b, pulsar, names), padded, strict=True))
+        for b, pool in enumerate(batches[:count]):
+            rows.update(zip(_row_names(b, pulsar, names), _fitted_to(points, pool, rng), strict=True))
     ranges = np.column_stack([prior.bounds[:, 0], draws.min(axis=0), draws.max(axis=0), prior.bounds[:, 1]])
-    return {"pools": rows, "pool_ranges": dict(zip(prior.names, ranges, strict=True))}
+    return Tables(pools=rows, pool_ranges=dict(zip(prior.names, ranges, strict=True)))
 
 
-def tables_of_pools(result: Result) -> Tables:
-    return {name: table for name, table in result.tables.items() if name in ("pools", "pool_ranges")}
+def _fitted_to(points: int, pool: Array, rng: np.random.Generator) -> Array:
+    """The pool's columns as rows of `points` values, padded with NaN or cut to a random part.
+
+    With its weights scaled up, a random part is as unbiased as the whole.
+    """
+    part = pool[np.sort(rng.permutation(len(pool))[:points])]
+    part[:, -1] += np.log(len(pool) / len(part))
+    padded = np.full((pool.shape[1], points), np.nan)
+    padded[:, : len(part)] = part.T
+    return padded
 
 
-def kept_pools(result: Result, term: Term, prior: Prior, draws: Array) -> list[Array]:
-    """The pulsar's pools, if they are of this same term and reach wherever the prior of `draws` does."""
-    table, names = result.tables.get("pools", {}), term.own_names
-    wanted = (_row_names(b, term.pulsar, names) for b in range(MAX_BATCHES))
-    stored = [rows for rows in wanted if all(row in table for row in rows)]
-    if not names or not stored or not _is_unchanged(term, result):
-        return []
-    columns = positions(names, prior.names)
-    lower, upper = prior.bounds[columns].T
-    low, high = np.quantile(draws[:, columns], [UNSEARCHED_SHARE, 1 - UNSEARCHED_SHARE], axis=0)
-    old = np.array([result.tables["pool_ranges"][name] for name in names]).T
-    if ((lower < old[0]) | (low < old[1]) | (high > old[2]) | (upper > old[3])).any():
-        return []
-    pools = [np.column_stack([table[row] for row in rows]) for rows in stored]
-    pools = [
-        pool[((pool[:, :-2] > lower) & (pool[:, :-2] < upper)).all(axis=1) & (pool[:, -1] > -np.inf)] for pool in pools
-    ]
-    return pools if min(map(len, pools)) >= LEAST_POINTS else []
+def stored_pools(tables: Tables, term: Term) -> list[Array]:
+    """The pools in `tables` that have this term's parameters."""
+    wanted = (_row_names(b, term.pulsar, term.own_names) for b in range(MAX_BATCHES))
+    stored = [rows for rows in wanted if all(row in tables.pools for row in rows)]
+    return [np.column_stack([tables.pools[row] for row in rows]) for rows in stored]
 
 
 def _row_names(batch: int, pulsar: str, names: Sequence[str]) -> list[str]:
@@ -75,8 +106,8 @@ def term_check(term: Term, samples: Mapping[str, Array]) -> Array:
     return np.append([len(term.names), len(term.common.columns)], term.log_likelihood(x.T))
 
 
-def _is_unchanged(term: Term, result: Result) -> bool:
-    stored = result.tables.get("term_check", {}).get(term.pulsar)
+def is_unchanged(term: Term, result: Result) -> bool:
+    stored = result.records.tables.term_check.get(term.pulsar)
     if stored is None or not set(term.names) <= result.samples.keys():
         return False
     return bool(np.allclose(term_check(term, result.samples), stored, rtol=0, atol=CHECK_TOLERANCE))

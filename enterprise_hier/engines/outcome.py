@@ -1,18 +1,19 @@
 """Turns weighted draws into a `Result`."""
 
+from collections.abc import Mapping
 from importlib.metadata import PackageNotFoundError, version
 from platform import python_version
-from typing import Any
 
 import numpy as np
 
 from ..importance.estimates import Estimate
 from ..importance.weights import effective_size, normalised, resample
-from ..likelihood.array import ArrayLikelihood
 from ..model import Model
+from ..results.diagnostics import Diagnostics
 from ..results.prior_tables import population_bands, prior_tables
 from ..results.result import Result
-from ..support.arrays import positions
+from ..results.tables import Tables
+from ..support.arrays import Array, positions
 from .kept_pools import CHECKED_DRAWS, term_check
 
 PACKAGES = (
@@ -33,41 +34,52 @@ MAX_VALUES = 3_000_000
 RESAMPLING_MARGIN = 1.12
 
 
-def make_result(
-    model: Model, estimate: Estimate, least_ess: float, seed: int, rng: np.random.Generator, **diagnostics: Any
-) -> Result:
+def make_result(model: Model, estimate: Estimate, least_ess: float, seed: int, rng: np.random.Generator) -> Result:
     """Resample `estimate` to equal weights, and add what later analyses need without the model."""
-    weights, prior = normalised(estimate.log_weights), model.prior
-    room = max(MAX_VALUES / estimate.values.shape[1], OVERSAMPLING * RESAMPLING_MARGIN**2 * least_ess)
-    count = int(min(OVERSAMPLING * effective_size(estimate.log_weights), room))
-    rows = resample(weights, count, rng)
-    fractions = (count * weights) % 1
-    ess = 1 / (1 / estimate.ess + (fractions * (1 - fractions)).sum() / count**2)
-    values = estimate.values[rows]
-    samples = prior.outputs(values)
-    physical = values[:CHECKED_DRAWS, positions(model.physical_names, prior.sampled_as.names)]
-    terms = model.likelihood.terms if isinstance(model.likelihood, ArrayLikelihood) else ()
-    tables = {
-        "sample_stats": {"log_prior": prior.sampled_as.log_prob(values)},
-        "likelihood_check": {"log_likelihood": model.likelihood(physical)},
-        "term_check": {term.pulsar: term_check(term, samples) for term in terms},
-        "prior_bounds": dict(zip(("lower", "upper"), prior.sampled_as.bounds.T.copy(), strict=True)),
-        **prior_tables(prior, rng).to_groups(),
-        **population_bands(prior.hierarchy, samples).to_groups(),
-        **estimate.tables,
-    }
+    values, ess = _resampled(estimate, least_ess, rng)
+    samples = model.prior.outputs(values)
     paths = {pulsar: dict(path) for pulsar, path in model.likelihood.paths.items()}
+    diagnostics = estimate.diagnostics | Diagnostics(**vars(estimate.checks), likelihood=paths)
+    tables = _tables(model, values, samples, rng) | estimate.tables
     return Result(
         samples=samples,
         log_evidence=estimate.log_evidence,
         log_evidence_error=estimate.log_evidence_error,
-        ess=float(ess),
-        diagnostics=diagnostics | estimate.diagnostics | {"likelihood": paths},
+        ess=ess,
+        diagnostics=diagnostics.to_dict(),
         description=model.describe().to_dict(),
         seed=seed,
         versions=versions(),
-        tables={name: table for name, table in tables.items() if table},
+        tables=tables.to_groups(),
     )
+
+
+def _resampled(estimate: Estimate, least_ess: float, rng: np.random.Generator) -> tuple[Array, float]:
+    """Equally weighted draws, and their effective size.
+
+    Rounding a draw's due n w to whole copies adds f (1 - f) / n² to 1 / ESS, where f is its fraction.
+    """
+    weights = normalised(estimate.log_weights)
+    room = max(MAX_VALUES / estimate.values.shape[1], OVERSAMPLING * RESAMPLING_MARGIN**2 * least_ess)
+    count = int(min(OVERSAMPLING * effective_size(estimate.log_weights), room))
+    fractions = (count * weights) % 1
+    ess = 1 / (1 / estimate.ess + (fractions * (1 - fractions)).sum() / count**2)
+    return estimate.values[resample(weights, count, rng)], float(ess)
+
+
+def _tables(model: Model, values: Array, samples: Mapping[str, Array], rng: np.random.Generator) -> Tables:
+    prior = model.prior.sampled_as
+    lower, upper = prior.bounds.T.copy()
+    physical = values[:CHECKED_DRAWS, positions(model.physical_names, prior.names)]
+    terms = model.likelihood.by_pulsar.terms if model.likelihood.by_pulsar else ()
+    of_draws = Tables(
+        log_prior=prior.log_prob(values),
+        lower_bounds=lower,
+        upper_bounds=upper,
+        likelihood_check=model.likelihood(physical),
+        term_check={term.pulsar: term_check(term, samples) for term in terms},
+    )
+    return of_draws | prior_tables(model.prior, rng) | population_bands(model.prior.hierarchy, samples)
 
 
 def versions() -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Chooses a sampler and runs it."""
+"""`sample`: a model in, a result out."""
 
 import numbers
 import secrets
@@ -12,32 +12,28 @@ from ..errors import InputError, SamplingError
 from ..execution.checkpoint import Checkpoint, open_checkpoint
 from ..execution.progress import Progress
 from ..execution.runner import Runner
+from ..importance.stopping import Goal
 from ..likelihood.kernels import torch_device
 from ..model import Model
+from ..results.diagnostics import Diagnostics
 from ..results.result import Result
 from ..support.arrays import Array, digest, positions
 from ..support.files import PathLike
-from .engine import Job
-from .nested.engine import MAX_DIMENSIONS, Nested
+from .engine import Engine, Job
+from .kept_pools import Earlier
 from .outcome import RESAMPLING_MARGIN, make_result
-from .pooled.engine import Pooled
-from .pooled.integrand import obstacle
-
-Sampler = Nested | Pooled
+from .registry import candidates, choose
 
 DEFAULT_ESS = 1000
 ESS_RANGE = (10, 1_000_000)
 # The largest error in ln Z that a run may end with: for one pulsar, and for an array.
 EVIDENCE_ERRORS = (0.04, 0.15)
-# Up to this size, a decorrelated model is drawn through its flows; beyond it, pools are far faster.
-MAX_FLOW_DIMENSIONS = 30
-MCMC = "Run MCMC on model.as_pta() instead."
 
 
 def sample(
     model: Model,
     *,
-    sampler: str | Sampler = "auto",
+    sampler: str | Engine = "auto",
     ess: float = DEFAULT_ESS,
     seed: int | None = None,
     workers: int | None = None,
@@ -67,7 +63,7 @@ def sample(
     Raises
     ------
     InputError
-        For settings that cannot be used, or a model too large for either sampler.
+        For settings that cannot be used, or a model that no sampler can serve.
     SamplingError
         If the estimate could not be made trustworthy.
     """
@@ -80,59 +76,46 @@ def sample(
             store = stack.enter_context(open_checkpoint(checkpoint, *_identity(model), seed, secrets.randbits(32)))
         seed = store.seed if store else secrets.randbits(32) if seed is None else int(seed)
         runner = stack.enter_context(Runner(workers, executor, Progress(progress), store))
-        result = run_sampler(model, sampler, ess, seed, runner, device)
-    result.diagnostics["seconds"] = time.monotonic() - began
-    return result
+        result = run_engines(model, sampler, ess, seed, runner, device, Earlier())
+    return result.with_diagnostics(Diagnostics(seconds=time.monotonic() - began))
 
 
-def run_sampler(
+def run_engines(
     model: Model,
-    sampler: str | Sampler,
+    sampler: str | Engine,
     ess: float,
     seed: int,
     runner: Runner,
     device: str,
-    earlier: Result | None = None,
+    earlier: Earlier,
 ) -> Result:
-    """`sample` with its settings checked and its runner open. Pools of `earlier` are used where they serve."""
-    chosen, reason = choose(model, sampler)
-    rng, error_goal = np.random.default_rng(seed), EVIDENCE_ERRORS[len(model.data) > 1]
-    job = Job(model.prior, model.likelihood, RESAMPLING_MARGIN * ess, error_goal, runner, device, rng, earlier)
-    runner.progress.say(f"Sampler: {_name(chosen)}, because {reason}.")
-    try:
-        estimate = chosen.run(job)
-    except SamplingError as error:
-        if sampler != "auto" or isinstance(chosen, Nested) or len(model.names) > MAX_DIMENSIONS:
-            raise
-        chosen, reason = Nested(), f"pools failed: {error}"
-        runner.progress.say(f"Sampler: nested, because {reason}")
-        estimate = chosen.run(job)
-    facts = {"sampler": _name(chosen), "sampler_reason": reason, "settings": vars(chosen) | {"ess": float(ess)}}
-    return make_result(model, estimate, ess, seed, rng, **facts, device=device, lost_tasks=runner.lost_tasks)
+    """`sample` with its settings checked and its runner open. If an engine refuses, the next one has its turn."""
+    rng = np.random.default_rng(seed)
+    job = Job(model.prior, model.likelihood, goal_for(model, ess), runner, device, rng, earlier)
+    (engine, reason), *others = candidates(model, sampler)
+    while True:
+        runner.progress.say(f"Sampler: {engine.name}, because {reason}.")
+        try:
+            estimate = engine.run(job)
+            break
+        except SamplingError as error:
+            if not others:
+                raise
+            reason = f"the {engine.name} one failed: {str(error).rstrip('.')}"
+            engine = others.pop(0).engine
+    facts = Diagnostics(
+        sampler=engine.name,
+        sampler_reason=reason,
+        settings=vars(engine) | {"ess": float(ess)},
+        device=device,
+        lost_tasks=runner.lost_tasks,
+    )
+    return make_result(model, estimate.noting(facts), ess, seed, rng)
 
 
-def choose(model: Model, sampler: str | Sampler = "auto") -> tuple[Sampler, str]:
-    """The sampler that `sample` would use, and why."""
-    hindrance, size = obstacle(model.prior.sampled_as, model.likelihood), len(model.names)
-    too_large = f"{size} parameters are too many for nested sampling (the limit is {MAX_DIMENSIONS})"
-    if sampler == "auto":
-        if hindrance and size > MAX_DIMENSIONS:
-            raise InputError(f"Pools cannot serve this model: {hindrance}. And {too_large}. {MCMC}")
-        if hindrance:
-            return Nested(), f"pools cannot serve this model: {hindrance}"
-        if model.prior is not model.prior.hierarchy and size <= MAX_FLOW_DIMENSIONS:
-            return Nested(), "a decorrelated model is drawn through its flows"
-        return Pooled(), "each pulsar's own parameters can be integrated out, which is faster"
-    chosen = {"nested": Nested(), "pooled": Pooled()}.get(sampler) if isinstance(sampler, str) else sampler
-    if not isinstance(chosen, Nested | Pooled):
-        raise InputError(f"sampler must be 'auto', 'nested', 'pooled', Nested(...) or Pooled(...), not {sampler!r}.")
-    if isinstance(chosen, Pooled) and hindrance:
-        raise InputError(
-            f"Pools cannot serve this model: {hindrance}. " + (MCMC if size > MAX_DIMENSIONS else "Use 'nested'.")
-        )
-    if isinstance(chosen, Nested) and size > MAX_DIMENSIONS:
-        raise InputError(f"{too_large}. " + (MCMC if hindrance else "Use sampler='pooled', or MCMC on model.as_pta()."))
-    return chosen, "it was asked for"
+def goal_for(model: Model, ess: float) -> Goal:
+    """What an estimate must reach for its result to have this `ess`."""
+    return Goal(RESAMPLING_MARGIN * ess, EVIDENCE_ERRORS[len(model.data) > 1])
 
 
 def check_settings(model: Model, ess: float, seed: int | None, device: str) -> None:
@@ -146,10 +129,6 @@ def check_settings(model: Model, ess: float, seed: int | None, device: str) -> N
         raise InputError(f"seed must be a whole number, zero or more, not {seed!r}.")
     if device != "cpu":
         torch_device(device)
-
-
-def _name(sampler: Sampler) -> str:
-    return type(sampler).__name__.lower()
 
 
 def _identity(model: Model) -> tuple[dict[str, str], Array]:

@@ -1,7 +1,6 @@
 """Checkpoints: a run is fixed by its seed, so it resumes by replaying the tasks that it has finished."""
 
 import json
-import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 from ..errors import InputError
 from ..support.arrays import Array
 from ..support.files import PathLike, exclusive, replacing
+from .packing import pack, unpack
 
 FORMAT_VERSION = 1
 MANIFEST = "checkpoint.json"
@@ -23,16 +23,17 @@ class Checkpoint:
     def __init__(self, folder: Path, seed: int) -> None:
         self.seed, self._tasks = seed, folder / "tasks"
 
-    def get(self, key: str) -> dict[str, Array] | None:
+    def get(self, key: str, kind: Any) -> Any:
+        """The output of type `kind` under `key`; None if it is absent or damaged, so that the task is done again."""
         try:
-            with np.load(self._tasks / f"{key}.npz", allow_pickle=False) as stored:
-                return dict(stored)
-        except (FileNotFoundError, zipfile.BadZipFile, ValueError, EOFError):
+            with (self._tasks / f"{key}.npz").open("rb") as file, np.load(file, allow_pickle=False) as stored:
+                return unpack(kind, stored)
+        except Exception:  # zipfile and NumPy report damage in many ways.
             return None
 
-    def put(self, key: str, arrays: Mapping[str, Any]) -> None:
+    def put(self, key: str, output: Any) -> None:
         with replacing(self._tasks / f"{key}.npz") as path, path.open("wb") as file:
-            np.savez(file, **arrays)
+            np.savez(file, **pack(output))
 
 
 @contextmanager

@@ -17,7 +17,7 @@ class RemoteLikelihood:
 
     def __init__(self, likelihood: Likelihood, runner: Runner, device: str) -> None:
         self.names, self._parcel = likelihood.names, Parcel("likelihood", likelihood)
-        self._runner, self._device = runner, device
+        self._runner, self.device = runner, device
 
     def __call__(self, x: Array, stage: str) -> Array:
         return self.each([x], stage)[0]
@@ -25,10 +25,10 @@ class RemoteLikelihood:
     def each(self, points: Sequence[Array], stage: str, size: int = POINTS_PER_TASK) -> list[Array]:
         """ln L for several arrays of points; a task never mixes two of them."""
         pieces = [x[part] for x in points for part in chunks(len(x), size)]
-        outputs = self._runner.map(stage, [Task(_likelihood_task, self._parcel, (x, self._device)) for x in pieces])
-        values = np.concatenate([np.empty(0), *(output["values"] for output in outputs)])
+        outputs = self._runner.map(stage, [Task(_likelihood_task, self._parcel, (x, self.device)) for x in pieces])
+        values = np.concatenate([np.empty(0), *outputs])
         return np.split(values, np.cumsum([len(x) for x in points])[:-1])
 
 
-def _likelihood_task(likelihood: Likelihood, x: Array, device: str) -> dict[str, Array]:
-    return {"values": likelihood(x, device)}
+def _likelihood_task(likelihood: Likelihood, x: Array, device: str) -> Array:
+    return likelihood(x, device)

@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Executor, Future
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar, get_type_hints
 
 import cloudpickle
 import loky
 from threadpoolctl import threadpool_limits
 
 from ..errors import InputError, SamplingError
-from ..support.arrays import Array, digest
+from ..support.arrays import digest
 from .checkpoint import Checkpoint
 from .progress import Progress
 
@@ -26,7 +26,7 @@ SECONDS_BEFORE_WORKERS = 1.5
 MAX_LOSSES = 4
 PARCELS_KEPT = 4
 
-Output = dict[str, Array]
+Output = TypeVar("Output")
 
 
 class Parcel:
@@ -47,8 +47,11 @@ class Parcel:
 
 
 @dataclass(frozen=True)
-class Task:
-    """`function(parcel.contents, *arguments)`, which returns arrays and depends on nothing else."""
+class Task(Generic[Output]):
+    """`function(parcel.contents, *arguments)`, which depends on nothing else.
+
+    For a checkpoint, the function must declare a return type that `packing` can take apart.
+    """
 
     function: Callable[..., Output]
     parcel: Parcel
@@ -57,6 +60,10 @@ class Task:
     @property
     def key(self) -> str:
         return digest(self.function.__name__, self.parcel.name, self.arguments)
+
+    @property
+    def output_type(self) -> Any:
+        return get_type_hints(self.function)["return"]
 
 
 class Runner:
@@ -87,9 +94,13 @@ class Runner:
         self._limits.restore_original_limits()
         self.progress.close()
 
-    def map(self, stage: str, tasks: Sequence[Task]) -> list[Output]:
+    def map(self, stage: str, tasks: Sequence[Task[Output]]) -> list[Output]:
+        """The tasks' outputs in their order: from the checkpoint, or else computed and put there."""
         keys = [task.key for task in tasks] if self.checkpoint else []
-        outputs = {i: found for i, key in enumerate(keys) if self.checkpoint and (found := self.checkpoint.get(key))}
+        outputs = {}
+        for i, key in enumerate(keys):
+            if self.checkpoint and (kept := self.checkpoint.get(key, tasks[i].output_type)) is not None:
+                outputs[i] = kept
         pending = {i: task for i, task in enumerate(tasks) if i not in outputs}
         self.progress.begin(stage, len(pending))
         for i, output in self._run(pending):
@@ -99,7 +110,16 @@ class Runner:
             self.progress.advance()
         return [outputs[i] for i in range(len(tasks))]
 
-    def _run(self, pending: dict[int, Task]) -> Iterator[tuple[int, Output]]:
+    def once(self, key: str, kind: type[Output], work: Callable[[], Output]) -> Output:
+        """Do `work` in this process, unless the checkpoint already holds its output."""
+        if self.checkpoint and (kept := self.checkpoint.get(key, kind)) is not None:
+            return kept
+        output = work()
+        if self.checkpoint:
+            self.checkpoint.put(key, output)
+        return output
+
+    def _run(self, pending: dict[int, Task[Output]]) -> Iterator[tuple[int, Output]]:
         losses = 0
         while pending:
             executor = self._executor or self._local_executor(list(pending.values()))
@@ -123,7 +143,7 @@ class Runner:
                 if losses >= MAX_LOSSES:
                     raise SamplingError(f"Workers were lost {losses} times in a row. Is memory short?") from error
 
-    def _run_on(self, executor: Any, pending: dict[int, Task]) -> Any:
+    def _run_on(self, executor: Any, pending: dict[int, Task[Output]]) -> Any:
         """Yield what finishes, taking it from `pending`. Returns the last fault of the executor itself."""
         futures = {}
         fault: BaseException | None = None
@@ -150,7 +170,7 @@ class Runner:
                     futures[i].cancel()
         return fault
 
-    def _local_executor(self, tasks: Sequence[Task]) -> Any:
+    def _local_executor(self, tasks: Sequence[Task[Output]]) -> Any:
         """The local workers, once they are needed and up. Until then this process carries on alone."""
         if self._workers == 1 or len(tasks) == 1 or self._seconds_alone < SECONDS_BEFORE_WORKERS:
             return None

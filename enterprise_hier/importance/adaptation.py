@@ -1,71 +1,129 @@
-"""Moves a proposal to its target in tempered steps."""
+"""Moves a proposal to its target in tempered steps.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+Each round draws from the proposal q, and refits it to the weights (p / q)^β, with the largest
+β ≤ 1 that leaves enough effective draws. That is a step along the geometric path from q to the
+target p, short enough not to drop a mode by chance. A caller's loop is
+
+    state = Adaptation(proposal)
+    while not state.pace.finished:
+        state = state.after(Round.of(*draw(state.proposal, state.pace.growth), state.pace), goal, rng)
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..errors import SamplingError
 from ..support.arrays import Array
+from . import tuning
 from .proposal import Proposal
 from .weights import effective_size, tempered
 
-MAX_ROUNDS = 150
-MAX_GROWTH = 16
-# Rounds without progress after which more draws are taken in each.
-PATIENCE = 4
+
+@dataclass(frozen=True)
+class AdaptationGoal:
+    efficiency: float = tuning.GOOD_EFFICIENCY
+    least_rounds: int = 1
+    max_growth: int = tuning.MAX_GROWTH
+
+
+@dataclass(frozen=True)
+class Pace:
+    """When to stop adapting, and how large the next round is.
+
+    Attributes
+    ----------
+    growth
+        The next round's size, as a multiple of the first one's.
+    untempered, idle
+        Rounds in a row that needed no tempering, and that made no progress.
+    best_level, efficiency
+        The highest median log weight so far, and the last round's efficiency.
+    """
+
+    rounds: int = 0
+    growth: int = 1
+    untempered: int = 0
+    idle: int = 0
+    best_level: float = -np.inf
+    efficiency: float = 0.0
+    finished: bool = False
+
+    def after(self, power: float, efficiency: float, level: float, goal: AdaptationGoal) -> "Pace":
+        """The pace after a round with this tempering `power`, `efficiency` and median log weight `level`."""
+        rounds = self.rounds + 1
+        untempered = self.untempered + 1 if power == 1 else 0
+        # One untempered round after tempered ones may be luck.
+        settled = untempered >= 2 or untempered == rounds
+        good = settled and efficiency >= goal.efficiency
+        flat = untempered >= tuning.FLAT_ROUNDS and efficiency < tuning.FLAT_GAIN * self.efficiency
+        if (good or flat) and rounds >= goal.least_rounds:
+            return replace(self, rounds=rounds, finished=True)
+
+        # The typical log weight rises towards the log evidence as the proposal nears the target.
+        idle = 0 if level > self.best_level + tuning.LEAST_RISE else self.idle + 1
+        stalled = idle >= tuning.PATIENCE and not untempered
+        if stalled and self.growth >= goal.max_growth:
+            return replace(self, rounds=rounds, finished=True)
+        return Pace(
+            rounds=rounds,
+            growth=2 * self.growth if stalled else self.growth,
+            untempered=untempered,
+            idle=0 if stalled else idle,
+            best_level=max(self.best_level, level),
+            efficiency=efficiency,
+            finished=rounds >= tuning.MAX_ROUNDS,
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class Adapted:
-    """The last proposal, the weighted draws that it was fitted to, and how much larger the rounds had become."""
+class Round:
+    """Draws `z` of shape (n, dims), their `log_weights`, and those normalised after tempering by `power`."""
 
-    proposal: Proposal
     z: Array
+    log_weights: Array
     weights: Array
-    growth: int
+    power: float
 
-
-def adapt(
-    proposal: Proposal,
-    trial: Callable[[Proposal, int], tuple[Array, Array]],
-    rng: np.random.Generator,
-    good_enough: float,
-    observe: Callable[[Array, float], None] = lambda weights, power: None,
-    least_rounds: int = 1,
-    max_growth: int = MAX_GROWTH,
-) -> Adapted:
-    """Refit `proposal` until its weights are `good_enough` efficient, or no longer improve.
-
-    `trial(proposal, growth)` returns draws and their log weights, `growth` times the usual number.
-    Each fit is to the weights raised to a power that leaves enough effective draws. That is a step
-    along the geometric path to the target, short enough not to drop a mode by chance. `observe`
-    is shown each round's tempered weights, and that power.
-    """
-    kept: list[tuple[Array, Array]] = []
-    growth, idle, settled, best, previous = 1, 0, 0, -np.inf, 0.0
-    for rounds in range(1, MAX_ROUNDS + 1):
-        z, log_weights = trial(proposal, growth)
+    @classmethod
+    def of(cls, z: Array, log_weights: Array, pace: Pace) -> "Round":
         if not np.isfinite(log_weights).any():
             raise SamplingError(f"The posterior density was zero at all of {len(z)} draws. Check the priors' ranges.")
-        weights, power = tempered(log_weights, 0.12 * len(z) / np.sqrt(growth))
-        observe(weights, power)
-        efficiency = effective_size(log_weights) / len(z)
-        # Close to the target, earlier rounds describe it too. Each counts by its effective size.
-        kept = [*(kept[-3:] if power > 0.6 else []), (z, weights / (weights**2).sum())]
-        pooled_z, pooled_weights = map(np.concatenate, zip(*kept, strict=True))
-        proposal = Proposal.fit(pooled_z, pooled_weights, rng, leading=proposal.leading)
+        # A larger round spends half of its growth on a longer step, and half on a better fit.
+        least_effective = tuning.TEMPERED_SHARE * len(z) / np.sqrt(pace.growth)
+        return cls(z, log_weights, *tempered(log_weights, least_effective))
 
-        settled = settled + 1 if power == 1 else 0
-        flat = settled >= 3 and efficiency < 1.15 * previous
-        if ((settled >= 2 or settled == rounds) and efficiency >= good_enough or flat) and rounds >= least_rounds:
-            break
-        # The typical log weight rises towards the log evidence as the proposal nears the target.
-        level = float(np.median(log_weights[np.isfinite(log_weights)]))
-        idle = 0 if level > best + 0.25 else idle + 1
-        best, previous = max(best, level), efficiency
-        if idle >= PATIENCE and not settled:
-            if growth >= max_growth:
-                break
-            growth, idle = 2 * growth, 0
-    return Adapted(proposal, pooled_z, pooled_weights / pooled_weights.sum(), growth)
+    @property
+    def efficiency(self) -> float:
+        return effective_size(self.log_weights) / len(self.z)
+
+    @property
+    def level(self) -> float:
+        return float(np.median(self.log_weights[np.isfinite(self.log_weights)]))
+
+
+@dataclass(frozen=True, eq=False)
+class Adaptation:
+    """The latest proposal, and the rounds that it was fitted to."""
+
+    proposal: Proposal
+    pace: Pace = Pace()
+    fitted: tuple[Round, ...] = ()
+
+    def after(self, latest: Round, goal: AdaptationGoal, rng: np.random.Generator) -> "Adaptation":
+        earlier = self.fitted[-tuning.REUSED_ROUNDS :] if latest.power > tuning.REUSE_POWER else ()
+        fitted = (*earlier, latest)
+        proposal = Proposal.fit(*_joined(fitted), rng, leading=self.proposal.leading)
+        return Adaptation(proposal, self.pace.after(latest.power, latest.efficiency, latest.level, goal), fitted)
+
+    def draws(self) -> tuple[Array, Array]:
+        """The draws that the proposal was fitted to, and their normalised weights."""
+        z, weights = _joined(self.fitted)
+        return z, weights / weights.sum()
+
+
+def _joined(rounds: tuple[Round, ...]) -> tuple[Array, Array]:
+    """The rounds' draws and weights, each round counting by its effective size 1 / Σ w²."""
+    z = np.concatenate([each.z for each in rounds])
+    weights = np.concatenate([each.weights / (each.weights**2).sum() for each in rounds])
+    return z, weights

@@ -17,15 +17,15 @@ EDGE = 8.0
 
 @dataclass(frozen=True, eq=False)
 class Chart:
-    """x is the `guide` distribution's quantile at Φ(z)."""
+    """x is the `reference` distribution's quantile at Φ(z)."""
 
-    guide: Hierarchy
+    reference: Hierarchy
 
     @classmethod
     def of(cls, prior: Prior, draws: Array, names: Sequence[str] | None = None) -> "Chart":
         """A chart for `names` (by default all), scaled to `draws` from the prior."""
         names = prior.names if names is None else names
-        roots = prior.roots() if isinstance(prior, Hierarchy) else {}
+        roots = prior.hierarchy.roots() if prior is prior.hierarchy else {}
         references: dict[Distribution, list[tuple[str]]] = {}
         for name, column in zip(names, positions(names, prior.names), strict=True):
             reference = _reference(roots.get(name), prior.bounds[column], draws[:, column])
@@ -34,13 +34,13 @@ class Chart:
         return cls(Hierarchy(factors, names))
 
     def encode(self, x: Array) -> Array:
-        return np.clip(ndtri(np.nan_to_num(self.guide.to_unit(x), nan=0.5).clip(0, 1)), -EDGE, EDGE)
+        return np.clip(ndtri(np.nan_to_num(self.reference.to_unit(x), nan=0.5).clip(0, 1)), -EDGE, EDGE)
 
     def decode(self, z: Array) -> tuple[Array, Array]:
         """The points, and ln |dx/dz|; -inf beyond the chart's edge."""
         with np.errstate(all="ignore"):
-            x = self.guide.from_unit(ndtr(np.clip(z, -EDGE, EDGE)))
-            log_jacobian = -(0.5 * z**2 + LOG_SQRT_2PI).sum(axis=1) - self.guide.log_prob(x)
+            x = self.reference.from_unit(ndtr(np.clip(z, -EDGE, EDGE)))
+            log_jacobian = -(0.5 * z**2 + LOG_SQRT_2PI).sum(axis=1) - self.reference.log_prob(x)
         usable = (np.abs(z) <= EDGE).all(axis=1) & np.isfinite(log_jacobian)
         return np.nan_to_num(x), np.where(usable, log_jacobian, -np.inf)
 

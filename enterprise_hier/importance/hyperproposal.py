@@ -1,5 +1,7 @@
 """Draws of hyperparameters that cover both a posterior and the hyperprior."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ..priors.hierarchy import Hierarchy
@@ -10,21 +12,34 @@ from .proposal import Proposal
 PRIOR_DRAWS = 1024
 
 
-class HyperProposal:
-    """Follows the draws that it is fitted to, and gives `prior_share` of its mass to the hyperprior `prior`."""
+@dataclass(frozen=True, eq=False)
+class Hyperprior:
+    """A prior, its chart, and draws from it in that chart's coordinates."""
 
-    def __init__(self, prior: Hierarchy, prior_share: float, rng: np.random.Generator) -> None:
-        self._prior, self._prior_share, self._rng = prior, prior_share, rng
+    prior: Hierarchy
+    chart: Chart
+    z: Array
+
+    @classmethod
+    def of(cls, prior: Hierarchy, rng: np.random.Generator) -> "Hyperprior":
         draws = prior.sample(PRIOR_DRAWS, rng)
-        self._chart = Chart.of(prior, draws)
-        self._broad = self._chart.encode(draws)
+        chart = Chart.of(prior, draws)
+        return cls(prior, chart, chart.encode(draws))
 
-    def fit(self, x: Array, weights: Array) -> None:
-        shares = np.append((1 - self._prior_share) * weights, np.full(PRIOR_DRAWS, self._prior_share / PRIOR_DRAWS))
-        self._proposal = Proposal.fit(np.vstack([self._chart.encode(x), self._broad]), shares, self._rng)
+    def proposal(self, x: Array, weights: Array, prior_share: float, rng: np.random.Generator) -> "HyperProposal":
+        """Follows the weighted draws `x`, but gives `prior_share` of its mass to the hyperprior."""
+        z = np.vstack([self.chart.encode(x), self.z])
+        shares = np.append((1 - prior_share) * weights, np.full(PRIOR_DRAWS, prior_share / PRIOR_DRAWS))
+        return HyperProposal(self, Proposal.fit(z, shares, rng))
 
-    def sample(self, count: int) -> tuple[Array, Array]:
+
+@dataclass(frozen=True, eq=False)
+class HyperProposal:
+    hyperprior: Hyperprior
+    proposal: Proposal
+
+    def sample(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Draws, and their log weights under the hyperprior."""
-        z = self._proposal.sample(count, self._rng)
-        x, log_jacobian = self._chart.decode(z)
-        return x, self._prior.log_prob(x) + log_jacobian - self._proposal.log_prob(z)
+        z = self.proposal.sample(count, rng)
+        x, log_jacobian = self.hyperprior.chart.decode(z)
+        return x, self.hyperprior.prior.log_prob(x) + log_jacobian - self.proposal.log_prob(z)

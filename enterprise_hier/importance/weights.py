@@ -49,7 +49,7 @@ def pareto_k(log_weights: Array) -> float:
 
 
 def tail_is_safe(shape: float, weights: Array) -> bool:
-    return shape <= MAX_PARETO_K or weights.max() <= HARMLESS_SHARE
+    return bool(shape <= MAX_PARETO_K or weights.max() <= HARMLESS_SHARE)
 
 
 def resample(weights: Array, count: int, rng: np.random.Generator) -> Index:

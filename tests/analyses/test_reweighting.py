@@ -125,7 +125,7 @@ def test_a_result_without_pools_is_sampled_again(array_result):
 def test_pools_cut_to_fit_keep_their_sums(seed, sizes):
     rng, prior = np.random.default_rng(seed), cases.small_array().prior
     pools = {str(p): ([f"x{p}"], [np.column_stack([rng.random(n), np.zeros((n, 2))])]) for p, n in enumerate(sizes)}
-    rows = pool_tables(pools, prior, prior.sample(4, rng), rng)["pools"]
+    rows = pool_tables(pools, prior, prior.sample(4, rng), rng).pools
     for p, size in enumerate(sizes):
         assert np.nansum(np.exp(rows[f"0 {p} log value"])) == pytest.approx(size)
         assert np.isin(rows[f"0 x{p}"][np.isfinite(rows[f"0 x{p}"])], pools[str(p)][1][0][:, 0]).all()

@@ -14,8 +14,8 @@ from threadpoolctl import threadpool_info
 
 import enterprise_hier as eh
 from benchmarks import models
-from enterprise_hier.engines.pooled import engine as pooled
-from enterprise_hier.engines.sampling import choose
+from enterprise_hier.engines.pooled import tuning
+from enterprise_hier.engines.registry import choose
 from enterprise_hier.importance.proposal import Proposal
 
 from .. import cases
@@ -66,7 +66,7 @@ def test_a_loud_signal_is_right_whether_or_not_it_has_the_models_correlation(inj
 
 @pytest.mark.parametrize(("data", "outcome"), [(6, "through the pools"), (4, "all parameters at once")])
 def test_pools_bridge_a_large_array_unless_they_would_miss_a_mode(data, outcome, monkeypatch, capsys):
-    monkeypatch.setattr(pooled, "MAX_JOINT_BRIDGE", 0)
+    monkeypatch.setattr(tuning, "MAX_JOINT_ANNEALING", 0)
     loud = loud_monopole("curn", data)
     assert_matches(eh.sample(loud, seed=1, workers=1), cases.array_truth(loud, count=32), grid_error=0.03)
     assert ("all parameters at once" in capsys.readouterr().err) == (outcome == "all parameters at once")

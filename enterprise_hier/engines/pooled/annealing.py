@@ -1,79 +1,167 @@
-"""From the uncorrelated posterior to the correlated one."""
+"""From the uncorrelated posterior to the correlated one: by weights at once, or by annealing.
 
+Either way, a draw's weight is multiplied by the exact correlated likelihood over the one that the
+pools drew it under, so the estimate is exact.
+"""
+
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from ...errors import SamplingError
 from ...execution.remote import RemoteLikelihood
-from ...importance.estimates import SharedError
-from ...importance.sampler import Batch, Integrand
-from ...importance.weights import effective_size, resample
+from ...importance.adaptation import AdaptationGoal
+from ...importance.estimates import Estimate, SharedError
+from ...importance.integrand import Batch, Integrand, Points
+from ...importance.steps import Adapted, Finished, adapt, estimate
+from ...importance.weights import effective_size, log_ratio_of_sums, resample
+from ...results.diagnostics import Diagnostics
 from ...support.arrays import Array, log_sum_exp, positions
-from .integrand import PooledIntegrand
-
-PILOT_DRAWS = 400
-MESSAGE_DRAWS = 24
-# A draw with less than this many times the mean weight is evaluated only by chance, in proportion.
-ROULETTE = 2.0
+from ..engine import Job
+from ..joint import MAX_DIMENSIONS, estimate_jointly
+from . import tuning
+from .integrand import PooledBatch, PooledIntegrand
 
 
-class CorrelatedIntegrand(Integrand):
-    """Pools' draws, each weighted by the correlated likelihood over the one that it was drawn under.
+@dataclass(frozen=True, eq=False)
+class CorrectedBatch(Batch):
+    """A batch under the correlations, and the one that the pools made."""
 
-    While `bridging`, each round of adaptation also updates the pools' messages, so that they draw
-    from something ever closer to the correlated posterior. The weights are exact either way.
-    """
+    pooled: PooledBatch
 
-    def __init__(
-        self, pools: PooledIntegrand, likelihood: RemoteLikelihood, device: str, rng: np.random.Generator
-    ) -> None:
-        self.batch_size, self.least_batches = pools.batch_size, pools.least_batches
-        self._pools, self._likelihood, self._device, self._rng = pools, likelihood, device, rng
-        self._physical = positions(likelihood.names, pools.names)
-        self.bridging = False
+
+@dataclass(frozen=True, eq=False)
+class ReweightedIntegrand(Integrand[CorrectedBatch]):
+    """The pools' draws, each weighted by the correlated likelihood over the one that it was drawn under."""
+
+    pools: PooledIntegrand
+    likelihood: RemoteLikelihood
+    batch_size: int
 
     def log_prior(self, x: Array) -> Array:
-        return self._pools.log_prior(x)
+        return self.pools.log_prior(x)
 
-    def efficiency(self, batch: Batch, weights: Array) -> float:
-        """How efficient plain reweighting would be, from weighted draws of the uncorrelated posterior."""
-        rows = resample(weights, PILOT_DRAWS, self._rng)
-        exact = self._likelihood(batch.values[rows][:, self._physical], "trying the correlations")
-        return effective_size(exact - batch.extras["log_terms"][rows]) / PILOT_DRAWS
+    def rehearse(
+        self, stage: str, points: Points, probes: Array, rng: np.random.Generator
+    ) -> tuple[Self, CorrectedBatch]:
+        pools, batch = self.pools.rehearse(stage, points, probes, rng)
+        # A round has one batch, which is split so that several workers can share it.
+        return replace(self, pools=pools), self._corrected(stage, [batch], self.batch_size // 4, rng)[0]
 
     def evaluate(
-        self, stage: str, points: Sequence[Array], log_bases: Sequence[Array], probes: Array, learn: bool
-    ) -> list[Batch]:
-        batches = self._pools.evaluate(stage, points, log_bases, probes, learn)
-        log_chances = [self._log_chances(b.log_likelihood + base) for b, base in zip(batches, log_bases, strict=True)]
-        kept = [np.flatnonzero(np.log(self._rng.random(len(chance))) < chance) for chance in log_chances]
-        chosen = [batch.values[rows][:, self._physical] for batch, rows in zip(batches, kept, strict=True)]
+        self, stage: str, points: Sequence[Points], probes: Array, rng: np.random.Generator
+    ) -> tuple[Self, list[CorrectedBatch]]:
+        pools, batches = self.pools.evaluate(stage, points, probes, rng)
         # Draws of one batch share their pools' slow points, so they are cheapest evaluated together.
-        found = self._likelihood.each(chosen, f"{stage} (correlations)", self.batch_size // (4 if learn else 1))
+        return replace(self, pools=pools), self._corrected(stage, batches, self.batch_size, rng)
+
+    def shared_error(self, batches: Sequence[CorrectedBatch], probes: Array) -> SharedError:
+        return self.pools.shared_error([batch.pooled for batch in batches], probes)
+
+    def enlarged(self, error: SharedError) -> Self:
+        return replace(self, pools=self.pools.enlarged(error))
+
+    def efficiency(self, batch: PooledBatch, weights: Array, rng: np.random.Generator) -> float:
+        """How efficient these weights would be, from weighted draws of the uncorrelated posterior."""
+        rows = resample(weights, tuning.PILOT_DRAWS, rng)
+        exact = self.likelihood(self._physical(batch.values[rows]), "trying the correlations")
+        return effective_size(exact - batch.log_terms[rows]) / tuning.PILOT_DRAWS
+
+    def _physical(self, values: Array) -> Array:
+        return values[:, positions(self.likelihood.names, self.pools.split.prior.names)]
+
+    def _corrected(
+        self, stage: str, batches: Sequence[PooledBatch], task_size: int, rng: np.random.Generator
+    ) -> list[CorrectedBatch]:
+        """Russian roulette: a draw is evaluated with some chance, and its weight divided by that."""
+        log_chances = [self._log_chances(batch.log_weights) for batch in batches]
+        kept = [np.flatnonzero(np.log(rng.random(len(chance))) < chance) for chance in log_chances]
+        chosen = [self._physical(batch.values[rows]) for batch, rows in zip(batches, kept, strict=True)]
+        found = self.likelihood.each(chosen, f"{stage} (correlations)", task_size)
         corrected = []
         for batch, rows, chance, exact in zip(batches, kept, log_chances, found, strict=True):
             log_likelihood = np.full(len(chance), -np.inf)
-            log_likelihood[rows] = batch.log_likelihood[rows] + exact - batch.extras["log_terms"][rows] - chance[rows]
-            corrected.append(Batch(batch.values, log_likelihood, batch.extras | {"uncorrelated": batch.log_likelihood}))
+            log_likelihood[rows] = batch.log_likelihood[rows] + exact - batch.log_terms[rows] - chance[rows]
+            failures = batch.failures + int(np.isinf(exact).sum())
+            corrected.append(CorrectedBatch(batch.points, batch.values, log_likelihood, failures, batch))
         return corrected
 
-    def observe(self, batch: Batch, weights: Array, power: float = 1.0) -> None:
-        if not self.bridging:
-            return
-        likelihood = self._pools.likelihood
-        x = batch.values[resample(weights, MESSAGE_DRAWS, self._rng)][:, self._physical]
-        remainders = [likelihood.reduce(p, x, self._device) for p in likelihood.common.coupled]
-        for p, message in zip(likelihood.common.coupled, likelihood.common.messages(remainders, x), strict=True):
-            self._pools.messages[p] = message
+    def _log_chances(self, log_weights: Array) -> Array:
+        log_shares = log_weights - log_sum_exp(log_weights)
+        return np.minimum(log_shares + np.log(len(log_weights) / tuning.ROULETTE), 0.0)
 
-    def shared_error(self, batches: Sequence[Batch], probes: Array) -> SharedError:
-        return self._pools.shared_error(batches, probes)
 
-    def reduce_error(self, error: SharedError) -> None:
-        self._pools.reduce_error(error)
+@dataclass(frozen=True, eq=False)
+class AnnealedIntegrand(ReweightedIntegrand):
+    """Each round also updates the pools' messages, so that they draw ever closer to the correlated posterior."""
+
+    def observed(self, batch: Batch, weights: Array, power: float, rng: np.random.Generator) -> Self:
+        likelihood = self.pools.split.likelihood
+        x = self._physical(batch.values[resample(weights, tuning.MESSAGE_DRAWS, rng)])
+        coupled = likelihood.common.coupled
+        remainders = [likelihood.reduce(p, x, self.likelihood.device) for p in coupled]
+        messages = dict(zip(coupled, likelihood.common.messages(remainders, x), strict=True))
+        return replace(self, pools=self.pools.with_messages(messages))
 
     def _log_chances(self, log_weights: Array) -> Array:
-        if self.bridging:
-            # With messages, the pools' product is no guide to the weight: it counts each pair twice.
-            return np.where(np.isfinite(log_weights), 0.0, -np.inf)
-        return np.minimum(log_weights - log_sum_exp(log_weights) + np.log(len(log_weights) / ROULETTE), 0.0)
+        # With messages, the pools' product says nothing of the weight: it counts each pair twice.
+        return np.where(np.isfinite(log_weights), 0.0, -np.inf)
+
+
+def estimate_correlated(job: Job, uncorrelated: Adapted[PooledIntegrand]) -> Finished:
+    """The correlated estimate with its Bayes factor, and batches of the pools behind it."""
+    rng, progress = job.rng, job.runner.progress
+    integrand = ReweightedIntegrand(uncorrelated.integrand, job.remote_likelihood(), uncorrelated.sampler.sizes.batch)
+    efficiency = integrand.efficiency(uncorrelated.batch, uncorrelated.weights, rng)
+    progress.say(f"Reweighting to the correlated model is {efficiency:.0%} efficient.")
+
+    if efficiency >= tuning.LEAST_REWEIGHTING_EFFICIENCY:
+        state = Adapted(integrand, uncorrelated.sampler, uncorrelated.batch, uncorrelated.weights)
+        found, corrected = estimate(state, job.goal, rng, progress)[1]
+        batches, rounds = [batch.pooled for batch in corrected], 0
+        without = np.concatenate([batch.log_weights for batch in batches])
+        log_factor, error = log_ratio_of_sums(found.log_weights, without, found.ess)
+    else:
+        brief = replace(job.goal, ess=min(job.goal.ess, tuning.BASELINE_ESS))
+        uncorrelated, (baseline, batches) = estimate(uncorrelated, brief, rng, progress)
+        found, rounds = _annealed(job, uncorrelated, baseline)
+        log_factor = found.log_evidence - baseline.log_evidence
+        error = math.hypot(found.log_evidence_error, baseline.log_evidence_error)
+
+    facts = Diagnostics(
+        log_bayes_factor=log_factor,
+        log_bayes_factor_error=error,
+        reweighting_efficiency=efficiency,
+        bridging_steps=rounds,
+    )
+    return Finished(found.noting(facts), batches)
+
+
+def _annealed(job: Job, uncorrelated: Adapted[PooledIntegrand], baseline: Estimate) -> tuple[Estimate, int]:
+    """The estimate and the rounds that it took: through the pools, or in all parameters at once."""
+    size = len(job.likelihood.names)
+    if size > tuning.MAX_JOINT_ANNEALING:
+        try:
+            return _annealed_through_pools(job, uncorrelated)
+        except SamplingError as error:
+            if size > MAX_DIMENSIONS:
+                raise SamplingError(
+                    f"The correlations tie the pulsars' own noise together too tightly for pools: {error}. "
+                    f"Use fewer pulsars (up to {MAX_DIMENSIONS} parameters), or run MCMC on model.as_pta()."
+                ) from error
+            job.runner.progress.say(f"Annealing in all parameters at once instead, because {error}.")
+    return estimate_jointly(job, job.remote_likelihood(), baseline, len(baseline.log_weights))
+
+
+def _annealed_through_pools(job: Job, uncorrelated: Adapted[PooledIntegrand]) -> tuple[Estimate, int]:
+    rng, progress, sampler = job.rng, job.runner.progress, uncorrelated.sampler
+    integrand = AnnealedIntegrand(uncorrelated.integrand, job.remote_likelihood(), sampler.sizes.batch)
+    integrand = integrand.observed(uncorrelated.batch, uncorrelated.weights, 1.0, rng)
+    pace = AdaptationGoal(least_rounds=tuning.LEAST_ANNEALING_ROUNDS, max_growth=tuning.MAX_ANNEALING_GROWTH)
+    state = adapt(integrand, replace(sampler, rounds=0), pace, rng, progress)
+    goal = replace(job.goal, least_efficiency=tuning.LEAST_ANNEALED_EFFICIENCY)
+    state, finished = estimate(state, goal, rng, progress)
+    return finished.estimate, state.sampler.rounds

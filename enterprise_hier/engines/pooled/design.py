@@ -1,21 +1,15 @@
 """How one pulsar's pools are drawn, and how that follows its posterior."""
 
-import dataclasses
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...importance.proposal import Proposal
-from ...importance.shears import Shears
+from ...importance.tuning import MAX_SHARED_VARIANCE
 from ...importance.weights import resample, tempered
-from ...support.arrays import Array, Index, with_prefix
-
-# The proposal is fitted to the latest pool, to earlier ones, and to the pulsar's broad posterior on its own.
-FIT_SHARES = (0.3, 0.6, 0.1)
-FIRST_PICKS, PICKS_RANGE = 16, (8, 256)
-# A probe gets this many interleaved sets of picks, whose scatter measures the noise of picking.
-PROBE_SETS = 4
+from ...support.arrays import Array
+from . import tuning
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +21,9 @@ class Design:
     slow_count, repeats
         Draws of the slow parameters, and draws of the fast ones for each of those.
     picks
-        Points at which the common process is evaluated, for each outer draw.
+        Points at which the common stage is evaluated, for each outer draw.
     recent, alone
-        Equally weighted coordinates of its posterior in the array, and on its own.
+        Equally weighted coordinates of the pulsar's posterior in the array, and on its own.
     """
 
     proposal: Proposal
@@ -39,31 +33,50 @@ class Design:
     recent: Array
     alone: Array
 
-    def refitted(self, z: Array, picked: Index, shares: Array, noise: float, rng: np.random.Generator) -> "Design":
-        """Follow the points of `z` that the probes picked, with picks enough to add under `noise` to var(ln L)."""
-        hits = np.bincount(picked.ravel(), shares.ravel(), minlength=len(z))
-        if not hits.any():
-            return self
+    def refitted(self, z: Array, hits: Array, rng: np.random.Generator) -> "Design":
+        """Follow a pool's points `z`, weighted by their `hits`: their shares of the probes' likelihoods."""
         with np.errstate(divide="ignore"):
-            weights = tempered(np.log(hits), 0.05 * len(hits))[0]
-        parts = weights, *(np.full(len(draws), 1 / len(draws)) for draws in (self.recent, self.alone))
+            latest = tempered(np.log(hits), tuning.TEMPERED_SHARE * len(hits))[0]
+        equal = [np.full(len(draws), 1 / len(draws)) for draws in (self.recent, self.alone)]
+        parts = zip(tuning.FIT_SHARES, [latest, *equal], strict=True)
+        weights = np.concatenate([share * part for share, part in parts])
         z = np.vstack([z, self.recent, self.alone])
-        mixed = np.concatenate([share * part for share, part in zip(FIT_SHARES, parts, strict=True)])
-        recent = z[resample(mixed[: -len(self.alone)], len(self.recent), rng)]
-        variance = PROBE_SETS**2 * shares.reshape(len(shares), -1, PROBE_SETS).sum(axis=1).var(axis=1, ddof=1).mean()
-        picks = self.picks * (
-            4 if variance > 4 * noise else 2 if variance > noise else 0.5 if variance < noise / 8 else 1
-        )
-        proposal = Proposal.fit(z, mixed, rng, effective=len(hits), leading=self.proposal.leading)
-        return dataclasses.replace(self, proposal=proposal, recent=recent, picks=int(np.clip(picks, *PICKS_RANGE)))
+        recent = z[resample(weights[: -len(self.alone)], len(self.recent), rng)]
+        proposal = Proposal.fit(z, weights, rng, effective=len(hits), leading=self.proposal.leading)
+        return replace(self, proposal=proposal, recent=recent)
 
-    def to_arrays(self) -> dict[str, Any]:
-        parts = {"design": self, "proposal": self.proposal, "shears": self.proposal.shears}
-        fields = ((f"{part}.{name}", value) for part, owner in parts.items() for name, value in vars(owner).items())
-        return {name: np.asarray(value) for name, value in fields if not dataclasses.is_dataclass(value)}
+    def doubled(self) -> "Design":
+        return replace(self, slow_count=2 * self.slow_count, picks=min(2 * self.picks, tuning.PICKS_RANGE[1]))
 
-    @classmethod
-    def from_arrays(cls, arrays: dict[str, Any]) -> "Design":
-        plain = {name: value if np.ndim(value) else int(value) for name, value in arrays.items()}
-        proposal = Proposal(shears=Shears(**with_prefix(plain, "shears.")), **with_prefix(plain, "proposal."))
-        return cls(proposal, **with_prefix(plain, "design."))
+
+def picks_needed(picks: int, variance: float, allowed: float) -> int:
+    """The next number of picks, given the `variance` that these add to ln L. It falls at least as 1 / picks."""
+    if variance > 4 * allowed:
+        wanted = 4 * picks
+    elif variance > allowed:
+        wanted = 2 * picks
+    elif variance < allowed / 8:
+        wanted = picks // 2
+    else:
+        wanted = picks
+    return int(np.clip(wanted, *tuning.PICKS_RANGE))
+
+
+def enlarged(designs: Sequence[Design], variances: Array) -> tuple[Design, ...]:
+    """Double the pools that gain most for their size, until ln L's variance should be well under its limit.
+
+    `variances` are what each pulsar adds to one batch's ln L; a doubling halves that.
+    """
+    designs, variances = list(designs), variances.copy()
+    doublings = np.zeros(len(designs))
+    while variances.sum() > tuning.VARIANCE_MARGIN * MAX_SHARED_VARIANCE:
+        sizes = np.array([design.slow_count for design in designs])
+        may_grow = (doublings < tuning.MAX_DOUBLINGS) & (sizes < tuning.MAX_SLOW_COUNT) & (sizes > 1)
+        gains = variances / sizes * may_grow
+        if not gains.any():
+            break
+        p = int(np.argmax(gains))
+        designs[p] = designs[p].doubled()
+        variances[p] /= 2
+        doublings[p] += 1
+    return tuple(designs)

@@ -1,36 +1,28 @@
-"""The pooled sampler: each pulsar's parameters are integrated out, and only (Λ, c) is sampled."""
+"""The pooled engine's settings, and its course."""
 
-import math
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
-from ...errors import InputError, SamplingError
+from ...importance.adaptation import AdaptationGoal
 from ...importance.chart import Chart
-from ...importance.estimates import LEAST_BATCHES, Estimate
-from ...importance.sampler import ImportanceSampler
-from ...importance.weights import log_ratio_of_sums, resample
-from ...likelihood.array import ArrayLikelihood
-from ...priors.hierarchy import Hierarchy
-from ..engine import Job
-from ..joint import estimate_jointly
-from ..nested.engine import MAX_DIMENSIONS
-from .annealing import CorrelatedIntegrand
-from .integrand import PooledIntegrand
-
-# Below this efficiency, correlations are bridged in steps rather than reweighted at once.
-LEAST_REWEIGHTING_EFFICIENCY = 0.15
-# Up to this many physical parameters the steps are taken in all at once, which keeps every mode.
-MAX_JOINT_BRIDGE = 24
-# Messages describe one way of sharing a signal between the common process and the pulsars' own noise.
-# Where a correlation allows several, the weights turn inefficient, and more draws would still miss the others.
-LEAST_BRIDGED_EFFICIENCY = 0.15
-# After kept pools, this share of the common parameters' starting draws comes from their earlier posterior.
-EARLIER_SHARE = 0.6
+from ...importance.estimates import Estimate
+from ...importance.sampler import Sampler, Sizes
+from ...importance.steps import adapt, estimate
+from ...importance.tuning import LEAST_BATCHES, MAX_VALUES
+from ...importance.weights import resample
+from ...likelihood.array import Likelihood
+from ...priors.hierarchy import Prior
+from ...results.diagnostics import Diagnostics
+from ..engine import Engine, Job
+from . import tuning
+from .annealing import estimate_correlated
+from .integrand import PooledIntegrand, Split, kept_tables, pool_sizes
 
 
 @dataclass(frozen=True)
-class Pooled:
+class Pooled(Engine):
     """Settings of the pooled sampler. It sizes its pools by itself; these only set floors.
 
     Parameters
@@ -44,92 +36,82 @@ class Pooled:
     batches: int = 8
     batch_size: int | None = None
 
+    name = "pooled"
+    merit = "each pulsar's own parameters can be integrated out, which is faster"
+
     def __post_init__(self) -> None:
-        if self.batches < LEAST_BATCHES or (self.batch_size is not None and self.batch_size < 512):
-            raise InputError("Pooled needs at least 4 batches of at least 512 draws to measure its own error.")
+        # With fewer or smaller batches, it could not measure its own error.
+        self._require_whole("batches", LEAST_BATCHES, tuning.MAX_BATCHES)
+        if self.batch_size is not None:
+            self._require_whole("batch_size", 512, tuning.MAX_BATCH_SIZE)
+
+    def obstacle(self, prior: Prior, likelihood: Likelihood) -> str | None:
+        cause = _why_it_does_not_split(prior.sampled_as, likelihood)
+        least_values = self.batches * (self.batch_size or 4096) * len(prior.names)
+        if not cause and 2 * least_values > MAX_VALUES:
+            cause = f"{self} asks for {least_values:,} values, and the limit is {MAX_VALUES // 2:,}"
+        return cause and f"pools cannot serve this model: {cause}"
+
+    def brief(self) -> Self:
+        return replace(self, batches=LEAST_BATCHES, batch_size=1024)
 
     def run(self, job: Job) -> Estimate:
-        prior, likelihood = job.prior.sampled_as, job.likelihood
-        assert isinstance(prior, Hierarchy) and isinstance(likelihood, ArrayLikelihood)
-        pools = PooledIntegrand(prior, likelihood, job.runner, job.device, job.rng)
-        pools.least_batches, pools.batch_size = self.batches, self.batch_size or pools.batch_size
-        if job.earlier:
-            pools.recall(job.earlier)
-        pools.design()
-        reused = [term.pulsar for term, kept in zip(likelihood.terms, pools.kept, strict=True) if kept]
-        if reused:
-            pools.least_batches = LEAST_BATCHES
-        draws = pools.prior.sample(4096, job.rng)
-        chart = Chart.of(pools.prior, draws)
-        sampler = ImportanceSampler(pools, chart, draws, np.ones(len(draws)), job.rng, job.runner.progress)
-        if reused and any(len(term.common.columns) for term in likelihood.terms):
-            _steer(job, pools, sampler)
-        sampler.adapt(least_rounds=2)
-        estimate = (
-            _correlated(job, pools, sampler)
-            if likelihood.common.coupled
-            else sampler.estimate(job.ess, job.evidence_error)
-        )
-        if job.earlier:
-            estimate.diagnostics["reused_pools"] = reused
-        return replace(estimate, tables=pools.tables(sampler.batches))
+        rng, progress, likelihood = job.rng, job.runner.progress, job.likelihood.by_pulsar
+        assert likelihood is not None
+        split = Split.of(job.prior.hierarchy, likelihood, job.device, rng)
+        integrand = PooledIntegrand.fitted(split, job.earlier, job.runner, rng)
+        reused = [pulsar for pulsar, supply in zip(split.pulsars, integrand.supplies, strict=True) if supply.kept]
+
+        # A round must hold enough draws to fit a proposal: about 170 for each outer parameter.
+        batch_size = self.batch_size or 1024 * max(4, len(split.outer) // 6)
+        sizes = Sizes(batch_size, LEAST_BATCHES if reused else self.batches)
+        draws = split.outer_prior.sample(tuning.OUTER_PRIOR_DRAWS, rng)
+        sampler = Sampler.start(Chart.of(split.outer_prior, draws), sizes, draws, np.ones(len(draws)), rng)
+        if reused and not all(term.common.is_empty for term in likelihood.terms):
+            integrand, sampler = _steered(job, integrand, sampler)
+
+        adapted = adapt(integrand, sampler, AdaptationGoal(least_rounds=2), rng, progress)
+        if likelihood.common.coupled:
+            found, batches = estimate_correlated(job, adapted)
+        else:
+            found, batches = estimate(adapted, job.goal, rng, progress)[1]
+        facts = Diagnostics(pool_sizes=pool_sizes(split, batches), reused_pools=reused if job.earlier.samples else None)
+        return replace(found.noting(facts), tables=kept_tables(split, batches, rng))
 
 
-def _steer(job: Job, pools: PooledIntegrand, sampler: ImportanceSampler) -> None:
+def _why_it_does_not_split(prior: Prior, likelihood: Likelihood) -> str | None:
+    """What keeps the pulsars from being independent given the outer parameters, or makes either part too large."""
+    if likelihood.by_pulsar is None:
+        return f"its likelihood goes through Enterprise as a whole ({next(iter(likelihood.paths.values()))['reason']})"
+    if prior is not prior.hierarchy:
+        return "its prior is an uncorrected flow, which has no factor for each pulsar"
+    shared = likelihood.by_pulsar.shared_names
+    home: dict[str, str] = {}
+    for term in likelihood.by_pulsar.terms:
+        if tied := shared.intersection(term.own_names):
+            return f"{min(tied)} ties pulsars together other than through a common diagonal spectrum"
+        if len(term.own_names) > tuning.MAX_OWN:
+            return f"{term.pulsar} has {len(term.own_names)} parameters of its own (the limit is {tuning.MAX_OWN})"
+        home |= dict.fromkeys(term.own_names, term.pulsar)
+    for factor in prior.hierarchy.factors:
+        if any(parent in home for parent in factor.parents):
+            return f"the prior of {factor.names[0]} depends on a pulsar's own parameter"
+        if any(len({home.get(name) for name in member}) > 1 for member in factor.members):
+            return f"the prior of {factor.names[0]} is joint over several pulsars"
+    if (outer := len(prior.names) - len(home)) > tuning.MAX_OUTER:
+        return f"it has {outer} hyperparameters and common parameters (the limit is {tuning.MAX_OUTER})"
+    return None
+
+
+def _steered(job: Job, integrand: PooledIntegrand, sampler: Sampler) -> tuple[PooledIntegrand, Sampler]:
     """Find the hyperparameters on the kept pools, and give those up: they are blind to the common process."""
-    assert job.earlier is not None
-    sampler.adapt()
-    pools.kept = [[] for _ in pools.kept]
-    batch, weights = sampler.latest
-    x = batch.values[resample(weights, pools.batch_size, job.rng)][:, pools.outer]
-    count = int(EARLIER_SHARE * len(x))
-    for i, name in enumerate(pools.prior.names):
+    adapted = adapt(integrand, sampler, AdaptationGoal(), job.rng, job.runner.progress)
+    x = adapted.batch.points.x[resample(adapted.weights, sampler.sizes.batch, job.rng)]
+    count, outer_prior = int(tuning.EARLIER_SHARE * len(x)), integrand.split.outer_prior
+    for i, name in enumerate(outer_prior.names):
         if name in job.likelihood.names and name in job.earlier.samples:
-            earlier, (low, high) = np.resize(job.earlier.samples[name], count), pools.prior.bounds[i]
+            earlier = np.resize(job.earlier.samples[name], count)
+            low, high = outer_prior.bounds[i]
             x[:count, i] = np.where((earlier > low) & (earlier < high), earlier, x[:count, i])
-    sampler.start_from(sampler.chart.encode(x), np.ones(len(x)))
-
-
-def _correlated(job: Job, pools: PooledIntegrand, sampler: ImportanceSampler) -> Estimate:
-    correlated = CorrelatedIntegrand(pools, job.remote_likelihood(), job.device, job.rng)
-    efficiency = correlated.efficiency(*sampler.latest)
-    job.runner.progress.say(f"Reweighting to the correlated model is {efficiency:.0%} efficient.")
-    if efficiency >= LEAST_REWEIGHTING_EFFICIENCY:
-        sampler.integrand = correlated
-        estimate, steps = sampler.estimate(job.ess, job.evidence_error), 0
-        uncorrelated = np.concatenate([batch.extras["uncorrelated"] for batch in sampler.batches])
-        log_factor, error = log_ratio_of_sums(
-            estimate.log_weights, np.concatenate(sampler.log_bases) + uncorrelated, estimate.ess
-        )
-    else:
-        baseline = sampler.estimate(min(job.ess, 300), job.evidence_error)
-        estimate = _bridged(job, correlated, sampler, baseline)
-        steps = estimate.diagnostics["adaptation_rounds"]
-        log_factor = estimate.log_evidence - baseline.log_evidence
-        error = math.hypot(estimate.log_evidence_error, baseline.log_evidence_error)
-    estimate.diagnostics.update(
-        log_bayes_factor=log_factor,
-        log_bayes_factor_error=error,
-        reweighting_efficiency=efficiency,
-        bridging_steps=steps,
-    )
-    return estimate
-
-
-def _bridged(job: Job, correlated: CorrelatedIntegrand, sampler: ImportanceSampler, baseline: Estimate) -> Estimate:
-    """Step from the uncorrelated posterior to the correlated one: in all parameters at once, or through the pools."""
-    size = len(job.likelihood.names)
-    if size > MAX_JOINT_BRIDGE:
-        sampler.integrand, correlated.bridging, sampler.rounds = correlated, True, 0
-        correlated.observe(*sampler.latest)
-        try:
-            sampler.adapt(least_rounds=3, max_growth=2)
-            return sampler.estimate(job.ess, job.evidence_error, LEAST_BRIDGED_EFFICIENCY)
-        except SamplingError as error:
-            if size > MAX_DIMENSIONS:
-                raise SamplingError(
-                    f"The correlations tie the pulsars' own noise together too tightly for pools: {error}. "
-                    f"Use fewer pulsars (up to {MAX_DIMENSIONS} parameters), or run MCMC on model.as_pta()."
-                ) from error
-            job.runner.progress.say(f"Bridging in all parameters at once instead, because {error}.")
-    return estimate_jointly(job, job.remote_likelihood(), baseline, len(baseline.log_weights))
+    restarted = adapted.sampler.restarted(sampler.chart.encode(x), np.ones(len(x)), job.rng)
+    return adapted.integrand.without_kept_pools(), restarted

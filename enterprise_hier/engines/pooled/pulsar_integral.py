@@ -3,8 +3,8 @@
     L(Λ, c) = ∫ L(θ, c) π(θ|Λ) dθ  ≈  mean over i of  L(θ_i, c) π(θ_i|Λ) / q(θ_i),   θ_i ~ q
 
 The pool is a scrambled Sobol set, drawn anew for each batch, so every estimate is unbiased.
-L(θ_i, c) costs a small factorisation, too much for every pair (i, c).
-So g_i, its average over a few typical c, stands in for it; a few points are then picked in
+L(θ_i, c) costs a small factorisation, too much for every pair (i, c). So a guide g_i stands in for
+it: its average over a few typical c, the anchors. For each (Λ, c), a few points are then picked in
 proportion to their terms, and the mean of their L(θ_i, c) / g_i corrects the sum without bias.
 """
 
@@ -21,16 +21,18 @@ from ...likelihood.remainders import Remainders
 from ...likelihood.terms import Term
 from ...priors.hierarchy import Factor
 from ...support.arrays import Array, Index, chunks, log_sum_exp
+from . import tuning
 from .design import Design
 
-ANCHORS = 7
+# Entries of a table of populations that are summed at once: this many stay in the cache.
 TABLE_VALUES = 2**16
+# Stands for ln 0 in a matrix product, where -inf would give NaN.
 IMPOSSIBLE = -1e200
 
 
 @dataclass(frozen=True, eq=False)
 class Pool:
-    """Draws `theta`, and their coordinates `z`.
+    """N draws `theta`, and their coordinates `z`.
 
     Attributes
     ----------
@@ -40,6 +42,8 @@ class Pool:
         ln[g / (N q)], and that with the fixed priors.
     order
         The points in order of how much they gain from a loud common process, so that picks are stratified.
+    failures
+        Evaluations at which a factorisation failed.
     """
 
     z: Array
@@ -51,9 +55,31 @@ class Pool:
     order: Index
     failures: int = 0
 
+    def to_keep(self) -> Array:
+        """As `kept_pools` describes it."""
+        return np.column_stack([self.theta, self.log_guide, self.log_values])
+
 
 @dataclass(frozen=True, eq=False)
-class Pulsar:
+class Integrals:
+    """A pool's sums at M outer points.
+
+    Attributes
+    ----------
+    log_likelihood : shape (M,)
+    picked, log_ratios, shares : shape (M, picks)
+        The pool's points that were picked, their ln L - ln g, and their shares of the likelihood.
+    """
+
+    log_likelihood: Array
+    picked: Index
+    log_ratios: Array
+    shares: Array
+    failures: int
+
+
+@dataclass(frozen=True, eq=False)
+class PulsarIntegral:
     """A term, the factors of the prior on its own parameters, and where it finds the outer ones."""
 
     term: Term
@@ -65,24 +91,18 @@ class Pulsar:
     def draw(self, design: Design, probes: Array, message: Array | None, rng: np.random.Generator) -> Pool:
         z = design.proposal.from_unit(self._quantiles(design, rng))
         theta, log_jacobian = self.chart.decode(z)
-        log_base, log_fixed = log_jacobian - design.proposal.log_prob(z) - np.log(len(z)), self._log_fixed(theta)
+        log_base = log_jacobian - design.proposal.log_prob(z) - np.log(len(z))
+        log_fixed = self._log_fixed(theta)
         remainders = self.term.reduce(theta, self.device).with_message(message)
-        common = self.term.common
-        anchors = self._common_at(probes).ladder(0 if common.is_empty else ANCHORS)
-        rows, each = np.repeat(np.arange(len(z)), len(anchors)), np.tile(np.arange(len(anchors)), len(z))
-        at_anchors = common.log_likelihood(remainders, rows, anchors, each, self.device).reshape(len(z), -1)
-        if not common.is_empty:
-            with np.errstate(invalid="ignore"):
-                # Each anchor counts equally, however unlikely it is: its own weight is the outer sampler's business.
-                log_typical = log_base + log_fixed + self.mean_population(theta, probes)
-                norms = log_sum_exp(at_anchors + log_typical[:, None], axis=0)
-                log_guide = log_sum_exp(at_anchors - np.where(np.isfinite(norms), norms, at_anchors.max()))
-                order = np.argsort(at_anchors[:, -1] - at_anchors[:, 0], kind="stable")
-            log_guide = np.where(np.isnan(log_guide), -np.inf, log_guide)
+        at_anchors = self._at_anchors(remainders, probes)
+        failures = int(np.isinf(at_anchors).any(axis=1).sum())
+        if self.term.common.is_empty:
+            log_guide, order, needed = at_anchors[:, 0], np.arange(len(z)), None
         else:
-            log_guide, order = at_anchors[:, 0], rows
-        log_values, failures = log_base + log_guide, int(np.isnan(remainders.offset).sum())
-        needed = None if common.is_empty else remainders
+            with np.errstate(invalid="ignore"):
+                log_guide = _guide(at_anchors, log_base + log_fixed + self.mean_population(theta, probes))
+                order, needed = np.argsort(at_anchors[:, -1] - at_anchors[:, 0], kind="stable"), remainders
+        log_values = log_base + log_guide
         return Pool(z, theta, needed, log_guide, log_values, log_values + log_fixed, order, failures)
 
     def recall(self, kept: Array) -> Pool:
@@ -91,34 +111,47 @@ class Pulsar:
         log_weights = log_values + self._log_fixed(theta)
         return Pool(self.chart.encode(theta), theta, None, log_guide, log_values, log_weights, np.arange(len(kept)))
 
-    def integrate(
-        self, pool: Pool, outer: Array, picks: int, rng: np.random.Generator
-    ) -> tuple[Array, Index, Array, Array]:
-        """For each outer draw: the estimate of ln L; the points picked; their ln L - ln g; their shares of it."""
+    def integrate(self, pool: Pool, outer: Array, picks: int, rng: np.random.Generator) -> Integrals:
+        """L(Λ, c) = [Σ_i g_i π(θ_i|Λ) / (N q_i)] × [mean over the picks of L(θ, c) / g], at each `outer` point."""
+        with np.errstate(all="ignore"):
+            log_sums, picked = self._sum_and_pick(pool, outer, picks, rng)
+            possible = (np.abs(log_sums) < -0.1 * IMPOSSIBLE)[:, None]
+            log_ratios = self._log_ratios(pool, picked, outer)
+            failures = int((possible & (log_ratios == -np.inf)).sum())
+            log_ratios = np.where(possible & (log_ratios < np.inf), log_ratios, -np.inf)
+            log_total = log_sum_exp(log_ratios)
+            shares = np.nan_to_num(np.exp(log_ratios - log_total[:, None]))
+        log_likelihood = np.where(np.isfinite(log_total), log_sums + log_total - np.log(picks), -np.inf)
+        return Integrals(log_likelihood, picked, log_ratios, shares, failures)
+
+    def _sum_and_pick(self, pool: Pool, outer: Array, picks: int, rng: np.random.Generator) -> tuple[Array, Index]:
+        """ln of the guide's sum at each outer point, and points of the pool picked systematically by their terms."""
         natural, statistics, dense = self._tables(pool.theta[pool.order], outer)
         natural = np.hstack([natural, np.ones((len(outer), 1))])
         statistics = np.column_stack([statistics, np.maximum(pool.log_weights[pool.order], IMPOSSIBLE)])
         levels = (np.arange(picks) + rng.random((len(outer), 1))) / picks
         log_sums, picked = np.empty(len(outer)), np.empty(levels.shape, dtype=np.intp)
         step = len(outer) if self.device != "cpu" else TABLE_VALUES // len(statistics)
-        with np.errstate(all="ignore"):
-            for part in chunks(len(outer), step):
-                tables = [table(part) for table in dense]
-                log_sums[part], picked[part] = sum_and_pick(
-                    natural[part], statistics, tables, levels[part], self.device
-                )
-            picked = pool.order[picked]
-            ratios = np.zeros(picked.shape)
-            if pool.remainders is not None:
-                each = np.repeat(np.arange(len(outer)), picks)
-                exact = self.term.common.log_likelihood(
-                    pool.remainders, picked.ravel(), self._common_at(outer), each, self.device
-                )
-                ratios = exact.reshape(picked.shape) - pool.log_guide[picked]
-            ratios = np.where((ratios < np.inf) & (np.abs(log_sums) < -0.1 * IMPOSSIBLE)[:, None], ratios, -np.inf)
-            log_total = log_sum_exp(ratios)
-            shares = np.nan_to_num(np.exp(ratios - log_total[:, None]))
-        return np.where(np.isfinite(log_total), log_sums + log_total - np.log(picks), -np.inf), picked, ratios, shares
+        for part in chunks(len(outer), step):
+            tables = [table(part) for table in dense]
+            log_sums[part], picked[part] = sum_and_pick(natural[part], statistics, tables, levels[part], self.device)
+        return log_sums, pool.order[picked]
+
+    def _log_ratios(self, pool: Pool, picked: Index, outer: Array) -> Array:
+        """ln L - ln g of each picked point, at its own outer point."""
+        if pool.remainders is None:
+            return np.zeros(picked.shape)
+        each = np.repeat(np.arange(len(outer)), picked.shape[1])
+        values = self._common_at(outer)
+        exact = self.term.common.log_likelihood(pool.remainders, picked.ravel(), values, each, self.device)
+        return exact.reshape(picked.shape) - pool.log_guide[picked]
+
+    def _at_anchors(self, remainders: Remainders, probes: Array) -> Array:
+        """ln L of each point (rows) with the common signals silent, and at anchors across the probes' range."""
+        common, count = self.term.common, len(remainders.offset)
+        anchors = self._common_at(probes).ladder(0 if common.is_empty else tuning.ANCHORS)
+        rows, each = np.repeat(np.arange(count), len(anchors)), np.tile(np.arange(len(anchors)), count)
+        return common.log_likelihood(remainders, rows, anchors, each, self.device).reshape(count, -1)
 
     def mean_population(self, theta: Array, probes: Array) -> Array:
         """ln π(θ|Λ) averaged over the probes."""
@@ -164,3 +197,13 @@ class Pulsar:
         slow = rng.permutation(sobol(len(self.term.slow_names), design.slow_count))
         fast = sobol(len(self.term.fast_names), design.slow_count * design.repeats)
         return np.hstack([np.repeat(slow, design.repeats, axis=0), fast])
+
+
+def _guide(at_anchors: Array, log_base: Array) -> Array:
+    """ln g = ln Σ_a L(θ, c_a) / L(c_a), where L(c_a) is the pool's sum under the weights `log_base`.
+
+    Each anchor counts equally, however unlikely it is: its own weight is the outer sampler's business.
+    """
+    log_norms = log_sum_exp(at_anchors + log_base[:, None], axis=0)
+    log_guide = log_sum_exp(at_anchors - np.where(np.isfinite(log_norms), log_norms, at_anchors.max()))
+    return np.where(np.isnan(log_guide), -np.inf, log_guide)

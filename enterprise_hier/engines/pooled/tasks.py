@@ -1,99 +1,189 @@
-"""What workers do for one pulsar: design its pools, and integrate over one."""
+"""What workers do for one pulsar: design its pools, rehearse with one, and estimate with one."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...importance.adaptation import adapt
+from ...importance.adaptation import Adaptation, AdaptationGoal, Round
 from ...importance.proposal import Proposal
 from ...importance.weights import effective_size, resample, tempered
+from ...likelihood.terms import Term
 from ...support.arrays import Array
-from .design import FIRST_PICKS, PROBE_SETS, Design
-from .pulsar_integral import Pool, Pulsar
+from . import tuning
+from .design import Design, picks_needed
+from .pulsar_integral import Integrals, Pool, PulsarIntegral
 
-# Under a fixed prior, a pulsar is first fitted to its likelihood raised to 1 - FLATTENING / √dims. That brings out
-# rare, distant modes, such as DM noise taken for red noise, which hold little of a posterior but much of its
-# variance. Under populations, the breadth of the hyperpriors does the same.
-FLATTENING = 1.3
-# A smaller pool has twice the fast draws once its estimate counts: they are cheap, and the rare modes need them.
-FINAL_POOL_SIZE = 2048
-# Kept pools with fewer effective points under the new prior would only slow the search.
-LEAST_KEPT_SIZE = 100
+
+@dataclass(frozen=True, eq=False)
+class FirstFit:
+    design: Design
+    used_kept_pools: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """Where a pool comes from, and where it is summed.
+
+    Attributes
+    ----------
+    kept
+        An earlier run's pool, to serve in place of a new one.
+    message
+        What the other pulsars say about a correlated signal, while annealing.
+    """
+
+    design: Design
+    kept: Array | None
+    message: Array | None
+    outer: Array
+    probes: Array
+    seed: int
+
+
+@dataclass(frozen=True, eq=False)
+class ProbeSums:
+    """At each probe, a pool's estimate of ln L(Λ, c) and its mean of θ."""
+
+    log_likelihood: Array
+    means: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Share:
+    """One pulsar's share of a batch.
+
+    Attributes
+    ----------
+    log_likelihood, theta, log_term
+        At each outer point: the estimate of ln L(Λ, c); a draw of θ given that point; and ln L(θ, c).
+    """
+
+    log_likelihood: Array
+    theta: Array
+    log_term: Array
+    probes: ProbeSums
+    failures: int
+
+
+@dataclass(frozen=True, eq=False)
+class Rehearsed:
+    """A share, and the design for the next pool."""
+
+    share: Share
+    design: Design
+
+
+@dataclass(frozen=True, eq=False)
+class Estimated:
+    """A share, and its pool as a result keeps it."""
+
+    share: Share
+    pool: Array
 
 
 def design_task(
-    pulsar: Pulsar, start: Array, probes: Array, least_count: int, kept: Sequence[Array], seed: int
-) -> dict[str, Any]:
+    pulsar: PulsarIntegral, start: Array, probes: Array, least_count: int, kept: Sequence[Array], seed: int
+) -> FirstFit:
     """Fit the pulsar on its own, under the populations and common processes `probes`.
 
-    The search goes from the draws `start`, unless `kept` pools already show where its likelihood lies;
-    "kept" says whether they do.
+    The fit starts from the prior's draws `start`, unless `kept` pools already show where its likelihood lies.
     """
     rng, term = np.random.default_rng(seed), pulsar.term
-    z, slow, dims = pulsar.chart.encode(start), len(term.slow_names), len(term.own_names)
+    z, leading, dims = pulsar.chart.encode(start), len(term.slow_names), len(term.own_names)
     if not dims:
-        return Design(Proposal.fit(z, np.ones(len(z)), rng), 1, 1, 1, z[:1], z[:1]).to_arrays()
-    repeats = 4 if term.fast_names else 1
-    wanted = max(64 * slow, 64 * dims / repeats, least_count * (1 if term.fast_names else 2))
-    count = 2 ** int(np.ceil(np.log2(wanted)))
-    flattening = 0.0 if all(factor.parents for factor in pulsar.factors) else FLATTENING / np.sqrt(max(dims, 4))
+        return FirstFit(Design(Proposal.fit(z, np.ones(len(z)), rng), 1, 1, 1, z[:1], z[:1]), False)
+    count, repeats = first_sizes(term, least_count)
 
-    def flattened(pool: Pool) -> Array:
-        lowered = flattening * np.nan_to_num(pool.log_guide, neginf=0)
-        return pool.log_weights - lowered + pulsar.mean_population(pool.theta, probes)
-
-    def trial(proposal: Proposal, growth: int) -> tuple[Array, Array]:
-        pool = pulsar.draw(Design(proposal, growth * count, repeats, FIRST_PICKS, z, z), probes, None, rng)
-        return pool.z, flattened(pool)
-
-    if kept and effective_size(flattened(pool := pulsar.recall(np.vstack(kept)))) >= LEAST_KEPT_SIZE:
-        fitted, weights = pool.z, tempered(flattened(pool), count)[0]
-        proposal, growth = Proposal.fit(fitted, weights, rng, effective=count, leading=slow), 1
+    earlier = pulsar.recall(np.vstack(kept)) if kept else None
+    reusable = earlier is not None and effective_size(_flattened(pulsar, earlier, probes)) >= tuning.LEAST_KEPT_SIZE
+    if earlier is not None and reusable:
+        fitted, weights = earlier.z, tempered(_flattened(pulsar, earlier, probes), count)[0]
+        proposal = Proposal.fit(fitted, weights, rng, effective=count, leading=leading)
     else:
-        kept = ()
-        found = adapt(Proposal.fit(z, np.ones(len(z)), rng, leading=slow), trial, rng, good_enough=0.25)
-        fitted, weights, proposal, growth = found.z, found.weights, found.proposal, min(found.growth, 2)
-    alone = fitted[resample(weights, 256 * max(dims, 6), rng)]
-    return Design(proposal, growth * count, repeats, FIRST_PICKS, alone, alone).to_arrays() | {"kept": bool(kept)}
+        state = Adaptation(Proposal.fit(z, np.ones(len(z)), rng, leading=leading))
+        while not state.pace.finished:
+            trial = Design(state.proposal, state.pace.growth * count, repeats, tuning.FIRST_PICKS, z, z)
+            pool = pulsar.draw(trial, probes, None, rng)
+            latest = Round.of(pool.z, _flattened(pulsar, pool, probes), state.pace)
+            state = state.after(latest, AdaptationGoal(tuning.FIRST_EFFICIENCY), rng)
+        (fitted, weights), proposal = state.draws(), state.proposal
+        count *= min(state.pace.growth, tuning.KEPT_GROWTH)
+    alone = fitted[resample(weights, tuning.REMEMBERED_PER_DIMENSION * max(dims, 6), rng)]
+    return FirstFit(Design(proposal, count, repeats, tuning.FIRST_PICKS, alone, alone), reusable)
 
 
-def pool_task(
-    pulsar: Pulsar,
-    design: Design,
-    kept: Array | None,
-    outer: Array,
-    probes: Array,
-    message: Array | None,
-    noise: float | None,
-    seed: int,
-) -> dict[str, Any]:
-    """Draw a pool, or take the `kept` one; estimate ln L at the outer draws and the probes; draw θ for the former.
+def first_sizes(term: Term, least_count: int) -> tuple[int, int]:
+    """Slow points in a pool, a power of two as Sobol sets need; and fast points for each."""
+    repeats = tuning.REPEATS if term.fast_names else 1
+    for_slow = tuning.POINTS_PER_DIMENSION * len(term.slow_names)
+    for_all = tuning.POINTS_PER_DIMENSION * len(term.own_names) / repeats
+    # With no fast points to add to them, twice as many slow ones.
+    floor = least_count if term.fast_names else 2 * least_count
+    return 2 ** int(np.ceil(np.log2(max(for_slow, for_all, floor)))), repeats
 
-    Given a `noise`, also refit the design. Otherwise, return the pool to be kept.
-    """
-    rng = np.random.default_rng(seed)
-    if noise is None and pulsar.term.fast_names and design.slow_count * design.repeats < FINAL_POOL_SIZE:
+
+def _flattened(pulsar: PulsarIntegral, pool: Pool, probes: Array) -> Array:
+    """The pool's log weights for the first fit; see `tuning.FLATTENING`."""
+    all_governed = all(factor.parents for factor in pulsar.factors)
+    flattening = 0.0 if all_governed else tuning.FLATTENING / np.sqrt(max(pool.z.shape[1], 4))
+    lowered = flattening * np.nan_to_num(pool.log_guide, neginf=0)
+    return pool.log_weights - lowered + pulsar.mean_population(pool.theta, probes)
+
+
+def rehearsal_task(pulsar: PulsarIntegral, request: Request, allowed_variance: float) -> Rehearsed:
+    """A share for adaptation, whose design has followed the probes and adds under `allowed_variance` to ln L."""
+    rng, design = np.random.default_rng(request.seed), request.design
+    pool = _pool(pulsar, design, request, rng)
+    share, at_probes = _share(pulsar, pool, request, rng)
+    hits: Array = np.bincount(at_probes.picked.ravel(), at_probes.shares.ravel(), minlength=len(pool.z)).astype(float)
+    if not pulsar.term.own_names or not hits.any():
+        return Rehearsed(share, design)
+    design = design.refitted(pool.z, hits, rng)
+    # Picks from a kept pool are free of noise, which says nothing of those to come.
+    if request.kept is None:
+        design = replace(design, picks=picks_needed(design.picks, _picking_variance(at_probes), allowed_variance))
+    return Rehearsed(share, design)
+
+
+def estimate_task(pulsar: PulsarIntegral, request: Request) -> Estimated:
+    """A share for the estimate. Its design stays as it is."""
+    rng, design = np.random.default_rng(request.seed), request.design
+    if pulsar.term.fast_names and design.slow_count * design.repeats < tuning.FINAL_POOL_SIZE:
         design = replace(design, repeats=2 * design.repeats)
-    pool = pulsar.draw(design, probes, message, rng) if kept is None else pulsar.recall(kept)
-    picks = 1 if pool.remainders is None else design.picks
-    log_likelihood, picked, ratios, shares = pulsar.integrate(pool, outer, picks, rng)
-    rows = np.arange(len(outer))
-    column = np.minimum((np.cumsum(shares, axis=1) < rng.random((len(outer), 1))).sum(axis=1), picks - 1)
-    chosen = picked[rows, column]
-    output = {
-        "log_likelihood": log_likelihood,
-        "theta": pool.theta[chosen],
-        "log_term": ratios[rows, column] + pool.log_guide[chosen],
-        "failures": pool.failures,
-    }
-    output["probe_log_likelihood"], picked, _, shares = pulsar.integrate(pool, probes, PROBE_SETS * design.picks, rng)
-    output["probe_means"] = np.einsum("jk,jkd->jd", shares, pool.theta[picked])
-    if noise is None:
-        output["pool"] = np.column_stack([pool.theta, pool.log_guide, pool.log_values])
-    elif pulsar.term.own_names:
-        refitted = design.refitted(pool.z, picked, shares, noise, rng)
-        # Picks from a kept pool are free of noise, which says nothing of those to come.
-        output |= (refitted if kept is None else replace(refitted, picks=design.picks)).to_arrays()
-    return output
+    pool = _pool(pulsar, design, request, rng)
+    return Estimated(_share(pulsar, pool, request, rng)[0], pool.to_keep())
+
+
+def _pool(pulsar: PulsarIntegral, design: Design, request: Request, rng: np.random.Generator) -> Pool:
+    if request.kept is not None:
+        return pulsar.recall(request.kept)
+    return pulsar.draw(design, request.probes, request.message, rng)
+
+
+def _share(pulsar: PulsarIntegral, pool: Pool, request: Request, rng: np.random.Generator) -> tuple[Share, Integrals]:
+    """The pool's share of the batch, and its sums at the probes."""
+    picks = 1 if pool.remainders is None else request.design.picks
+    at_outer = pulsar.integrate(pool, request.outer, picks, rng)
+    # One of each outer point's picks, by its share, is a draw of θ given that point.
+    rows = np.arange(len(request.outer))
+    passed = np.cumsum(at_outer.shares, axis=1) < rng.random((len(rows), 1))
+    column = np.minimum(passed.sum(axis=1), picks - 1)
+    chosen = at_outer.picked[rows, column]
+
+    at_probes = pulsar.integrate(pool, request.probes, tuning.PROBE_SETS * request.design.picks, rng)
+    means = np.einsum("jk,jkd->jd", at_probes.shares, pool.theta[at_probes.picked])
+    share = Share(
+        log_likelihood=at_outer.log_likelihood,
+        theta=pool.theta[chosen],
+        log_term=at_outer.log_ratios[rows, column] + pool.log_guide[chosen],
+        probes=ProbeSums(at_probes.log_likelihood, means),
+        failures=pool.failures + at_outer.failures,
+    )
+    return share, at_probes
+
+
+def _picking_variance(at_probes: Integrals) -> float:
+    """The relative variance of one set of picks, from the scatter between a probe's interleaved sets."""
+    sets = at_probes.shares.reshape(len(at_probes.shares), -1, tuning.PROBE_SETS).sum(axis=1)
+    return float(tuning.PROBE_SETS**2 * sets.var(axis=1, ddof=1).mean())

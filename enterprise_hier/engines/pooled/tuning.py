@@ -1,0 +1,78 @@
+"""The pooled engine's constants, each with its reason.
+
+They decide how long a run takes and when it is refused. The estimate is unbiased whatever they are.
+"""
+
+# --- Limits ---
+#: Beyond these dimensions no fitted proposal keeps its weights efficient: for one pulsar, and for (Λ, c).
+MAX_OWN, MAX_OUTER = 100, 80
+#: Far above what any model needs; more would only exhaust the memory.
+MAX_BATCHES, MAX_BATCH_SIZE = 10_000, 2**20
+
+# --- A pulsar's first fit ---
+#: Draws from the whole prior, which start each pulsar and scale its chart; and from the outer prior.
+PRIOR_DRAWS, OUTER_PRIOR_DRAWS = 1024, 4096
+#: A round needs this many points for each dimension to fit a proposal.
+POINTS_PER_DIMENSION = 64
+#: With few pulsars a batch is cheap anyway, and their own parameters are what limits the ESS. So the array has at
+#: least the first number of slow points in all, and each pulsar at least the second.
+LEAST_ARRAY_COUNT, LEAST_SLOW_COUNT = 1024, 256
+#: Fast points for each slow one: they cost at most a quarter as much.
+REPEATS = 4
+#: The first fit only has to start the array's rounds, which refit it.
+FIRST_EFFICIENCY = 0.25
+#: A pool keeps at most this much of the growth that its first fit needed.
+KEPT_GROWTH = 2
+#: Under a fixed prior, a pulsar is first fitted to its likelihood raised to 1 - FLATTENING / √dims. That brings out
+#: rare, distant modes, such as DM noise taken for red noise, which hold little of a posterior but much of its
+#: variance. Under populations, the breadth of the hyperpriors does the same.
+FLATTENING = 1.3
+#: Draws kept for each dimension, to stand for a pulsar's posterior in later fits.
+REMEMBERED_PER_DIMENSION = 256
+#: Kept pools with fewer effective points under the new prior would only slow the fit.
+LEAST_KEPT_SIZE = 100
+
+# --- Following the array ---
+#: A proposal is refitted to the latest pool, to earlier ones, and to the pulsar's broad posterior on its own.
+FIT_SHARES = (0.3, 0.6, 0.1)
+#: The latest pool's weights are tempered until this share of its points is effective.
+TEMPERED_SHARE = 0.05
+#: Values of the common signals, beside silence, at which every point of a pool is evaluated.
+ANCHORS = 7
+#: Points picked for each outer draw, at first and at the extremes.
+FIRST_PICKS, PICKS_RANGE = 16, (8, 256)
+#: A probe gets this many interleaved sets of picks, whose scatter measures the noise of picking.
+PROBE_SETS = 4
+#: Variance that picking may add to the array's ln L; it is independent between draws, so it only costs efficiency.
+#: No pulsar is asked for less than the second figure, since a huge array would otherwise spend its time picking.
+PICKING_VARIANCE, LEAST_PICKING_VARIANCE = 0.2, 1e-3
+#: The tempering power assumed of the first round, which starts from the prior.
+FIRST_POWER = 0.01
+
+# --- The estimate ---
+#: A smaller pool has twice the fast draws once its estimate counts: they are cheap, and the rare modes need them.
+FINAL_POOL_SIZE = 2048
+#: Noisy pools are doubled until ln L's variance should be this share of its limit, so that once is enough.
+VARIANCE_MARGIN = 0.6
+#: A variance from a few batches is rough, so a pool doubles at most this often at a time, and up to this size.
+MAX_DOUBLINGS, MAX_SLOW_COUNT = 3, 2**15
+#: After kept pools, this share of the common parameters' starting draws comes from their earlier posterior.
+EARLIER_SHARE = 0.6
+
+# --- Correlations ---
+#: Exact calls that measure how efficient reweighting would be. Below the second figure, it is done by annealing.
+PILOT_DRAWS, LEAST_REWEIGHTING_EFFICIENCY = 400, 0.15
+#: A draw with less than this many times the mean weight is evaluated only by chance, in proportion.
+ROULETTE = 2.0
+#: Before annealing, the uncorrelated posterior is needed only for its evidence, and as a start.
+BASELINE_ESS = 300
+#: Up to this many physical parameters, annealing moves all of them at once.
+MAX_JOINT_ANNEALING = 24
+#: Draws over which the messages between pulsars are averaged; each costs an inverse of the array's matrix.
+MESSAGE_DRAWS = 24
+#: Messages lag a round behind the proposal, so annealing takes at least this many. Its calls are dear, so its
+#: rounds grow only by the second figure.
+LEAST_ANNEALING_ROUNDS, MAX_ANNEALING_GROWTH = 3, 2
+#: Messages describe one way of sharing a signal between the common process and the pulsars' own noise.
+#: Where a correlation allows several, the weights turn inefficient, and more draws would still miss the others.
+LEAST_ANNEALED_EFFICIENCY = 0.15
