@@ -4,7 +4,7 @@ from .analyses.figures import plot_populations as plot_populations
 from .analyses.figures import plot_shrinkage as plot_shrinkage
 from .analyses.figures import plot_spectra as plot_spectra
 from .analyses.outliers import leave_one_out as leave_one_out
-from .analyses.reweighting import reweight as reweight
+from .analyses.reweighting.reweight import reweight as reweight
 from .analyses.sensitivity import sensitivity as sensitivity
 from .analyses.simulation import simulate as simulate
 from .app.datasets import fetch_epta_dr2 as fetch_epta_dr2

@@ -13,7 +13,7 @@ from .errors import InputError
 from .likelihood.array import Likelihood
 from .populations import Population
 from .priors.hierarchy import Prior
-from .results.description import Description, PriorFacts, PulsarFacts
+from .results.description import Description, Fingerprints, PriorFacts, PulsarFacts
 from .support.arrays import Array, Seed, positions
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class Parts:
         from .bridge.reading.hierarchy import read_prior
         from .bridge.reading.source import Source
 
-        source = Source(pta)
+        source = Source(pta, same_pulsar)
         return cls.read(source, *read_prior(source, {} if populations is None else populations))
 
     @classmethod
@@ -65,7 +65,7 @@ class Parts:
         # With one BLAS thread, the rounding (and so a seed's result) does not depend on the machine's cores.
         with threadpool_limits(1):
             likelihood = source.read_likelihood(trial)
-            facts = _facts(source)
+            facts = _facts(source, likelihood)
         return cls(prior, replaced, likelihood, facts, sky_positions(source.pta), source)
 
 
@@ -118,6 +118,11 @@ class Model:
     @property
     def owners(self) -> Mapping[str, str | None]:
         return self.parts.facts.owners
+
+    @property
+    def fingerprints(self) -> Fingerprints:
+        assert self.parts.facts.fingerprints is not None
+        return self.parts.facts.fingerprints
 
     @property
     def positions(self) -> Mapping[str, Array]:
@@ -209,12 +214,16 @@ class Model:
         vars(self).update(cloudpickle.loads(state))
 
 
-def _facts(source: "Source") -> Description:
+def _facts(source: "Source", likelihood: Likelihood) -> Description:
+    independent = likelihood.by_pulsar is not None and not likelihood.by_pulsar.common.coupled
     return Description(
         physical_names=list(source.names),
         owners=source.owners,
         vectors={name: int(parameter.size) for name, parameter in source.parameters.items() if parameter.size},
         data={pulsar: PulsarFacts.from_dict(facts) for pulsar, facts in source.data.items()},
+        fingerprints=Fingerprints(
+            source.timing_fingerprints, source.term_fingerprints, source.correlation_fingerprint, independent
+        ),
     )
 
 

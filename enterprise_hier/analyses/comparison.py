@@ -9,7 +9,7 @@ from ..errors import InputError
 from ..results.result import Result
 from ..results.summary import digits, text_table
 from ..support.files import PathLike
-from .reweighting import require_same_data
+from .same_data import require_comparable_evidences
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -86,7 +86,7 @@ def compare(results: Mapping[str, Result] | Sequence[Result]) -> Comparison:
         raise InputError("compare takes results; load files with Result.load first.")
     with_evidence = [result for result in labelled.values() if math.isfinite(result.log_evidence)]
     for other in with_evidence[1:]:
-        _require_comparable(with_evidence[0], other)
+        require_comparable_evidences(with_evidence[0].records.description, other.records.description)
     first = next(iter(labelled.values()))
     factors = {
         label: (
@@ -104,15 +104,3 @@ def compare(results: Mapping[str, Result] | Sequence[Result]) -> Comparison:
         for label, r in labelled.items()
     }
     return Comparison(labelled, factors, shifts)
-
-
-def _require_comparable(first: Result, second: Result) -> None:
-    ours, theirs = first.records.description.data, second.records.description.data
-    require_same_data(ours, theirs)
-    for pulsar, facts in ours.items():
-        gap = facts.timing_log_volume - theirs[pulsar].timing_log_volume
-        if facts.timing_columns != theirs[pulsar].timing_columns or abs(gap) > 1e-3:
-            raise InputError(
-                f"The timing model of {pulsar} is normalised differently in the two runs (use_svd, normed or its "
-                "columns), which shifts ln Z by an arbitrary amount. Build both with the same timing model."
-            )

@@ -123,8 +123,7 @@ class JointIntegrand(Integrand[JointBatch]):
     def evaluate(
         self, stage: str, points: Sequence[Points], probes: Array, rng: np.random.Generator
     ) -> tuple[Self, list[JointBatch]]:
-        physical = positions(self.likelihood.names, self.outer_names)
-        found = self.likelihood.each([each.x[np.isfinite(each.log_base)][:, physical] for each in points], stage)
+        found = self.likelihood.each([self._allowed(each) for each in points], stage)
         return self, [self._batch(each, own, rng) for each, own in zip(points, found, strict=True)]
 
     def observed(self, batch: JointBatch, weights: Array, power: float, rng: np.random.Generator) -> Self:
@@ -138,8 +137,13 @@ class JointIntegrand(Integrand[JointBatch]):
             log_values = batch.log_data + batch.points.log_base - self.log_prior(x) - np.log(len(x))
         return np.column_stack([x, batch.log_data, log_values])
 
+    def _allowed(self, points: Points) -> Array:
+        """The physical parameters of the points that the prior allows."""
+        return points.x[np.isfinite(points.log_base)][:, positions(self.likelihood.names, self.outer_names)]
+
     def _batch(self, points: Points, found: Array, rng: np.random.Generator) -> JointBatch:
         """`found` holds ln L of the points that the prior allows."""
+        failures = self.likelihood.failures(self._allowed(points), found)
         log_data = np.full(len(points.x), -np.inf)
         log_data[np.isfinite(points.log_base)] = found
         values = np.empty((len(points.x), len(self.names)))
@@ -148,7 +152,7 @@ class JointIntegrand(Integrand[JointBatch]):
         for marginaliser in self.marginalisers:
             own, values[:, marginaliser.hyper] = marginaliser(values, rng)
             log_marginal += own
-        return JointBatch(points, values, log_data + log_marginal, int(np.isinf(found).sum()), log_data)
+        return JointBatch(points, values, log_data + log_marginal, failures, log_data)
 
 
 def estimate_jointly(job: Job, likelihood: RemoteLikelihood, start: Estimate, least_draws: int) -> tuple[Estimate, int]:

@@ -11,7 +11,6 @@ import numpy as np
 
 from ..likelihood.terms import Term
 from ..priors.hierarchy import Prior
-from ..results.result import Result
 from ..results.tables import Tables
 from ..support.arrays import Array, positions
 
@@ -20,8 +19,6 @@ MAX_BATCHES = 8
 # A pool serves a prior whose draws, but for this share at either end, lie in the range that was searched.
 UNSEARCHED_SHARE = 0.01
 LEAST_POINTS = 100
-# A likelihood counts as unchanged if it agrees at this many posterior draws, of which some will be loud.
-CHECKED_DRAWS, CHECK_TOLERANCE = 16, 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,16 +95,3 @@ def stored_pools(tables: Tables, term: Term) -> list[Array]:
 
 def _row_names(batch: int, pulsar: str, names: Sequence[str]) -> list[str]:
     return [f"{batch} {name}" for name in (*names, f"{pulsar} log guide", f"{pulsar} log value")]
-
-
-def term_check(term: Term, samples: Mapping[str, Array]) -> Array:
-    """What identifies a term: how many parameters and common columns it has, and ln L at the first draws."""
-    x = np.array([samples[name][:CHECKED_DRAWS] for name in term.names]).reshape(len(term.names), CHECKED_DRAWS)
-    return np.append([len(term.names), len(term.common.columns)], term.log_likelihood(x.T))
-
-
-def is_unchanged(term: Term, result: Result) -> bool:
-    stored = result.records.tables.term_check.get(term.pulsar)
-    if stored is None or not set(term.names) <= result.samples.keys():
-        return False
-    return bool(np.allclose(term_check(term, result.samples), stored, rtol=0, atol=CHECK_TOLERANCE))

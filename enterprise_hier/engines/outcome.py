@@ -1,11 +1,8 @@
 """Turns weighted draws into a `Result`."""
 
-from collections.abc import Mapping
-from importlib.metadata import PackageNotFoundError, version
-from platform import python_version
-
 import numpy as np
 
+from ..execution.versions import versions
 from ..importance.estimates import Estimate
 from ..importance.weights import effective_size, normalised, resample
 from ..model import Model
@@ -14,35 +11,23 @@ from ..results.prior_tables import population_bands, prior_tables
 from ..results.result import Result
 from ..results.tables import Tables
 from ..support.arrays import Array, positions
-from .kept_pools import CHECKED_DRAWS, term_check
 
-PACKAGES = (
-    "enterprise-hier",
-    "enterprise-pulsar",
-    "enterprise-extensions",
-    "nessai",
-    "nflows",
-    "torch",
-    "numpy",
-    "scipy",
-    "numba",
-)
 # Draws kept for each effective one, and the values that a result may hold unless its ESS needs more.
 OVERSAMPLING = 4
 MAX_VALUES = 3_000_000
 # Resampling to OVERSAMPLING times the ESS adds at most this share to the variance of a mean.
 RESAMPLING_MARGIN = 1.12
+# Draws from the prior that measure its excluded share, to about 1%.
+EXCLUSION_DRAWS = 2000
 
 
 def make_result(model: Model, estimate: Estimate, least_ess: float, seed: int, rng: np.random.Generator) -> Result:
     """Resample `estimate` to equal weights, and add what later analyses need without the model."""
     values, ess = _resampled(estimate, least_ess, rng)
-    samples = model.prior.outputs(values)
     paths = {pulsar: dict(path) for pulsar, path in model.likelihood.paths.items()}
     diagnostics = estimate.diagnostics | Diagnostics(**vars(estimate.checks), likelihood=paths)
-    tables = _tables(model, values, samples, rng) | estimate.tables
-    return Result(
-        samples=samples,
+    result = Result(
+        samples=model.prior.outputs(values),
         log_evidence=estimate.log_evidence,
         log_evidence_error=estimate.log_evidence_error,
         ess=ess,
@@ -50,8 +35,14 @@ def make_result(model: Model, estimate: Estimate, least_ess: float, seed: int, r
         description=model.describe().to_dict(),
         seed=seed,
         versions=versions(),
-        tables=tables.to_groups(),
+        tables=estimate.tables.to_groups(),
     )
+    for add in (_with_tables, _with_bands, _with_excluded_share):
+        try:
+            result = add(result, model, values, rng)
+        except Exception as error:  # These call users' own code in new ways, and must not cost the posterior.
+            result = result.with_diagnostics(Diagnostics(tables_failure=f"{type(error).__name__}: {error}"))
+    return result
 
 
 def _resampled(estimate: Estimate, least_ess: float, rng: np.random.Generator) -> tuple[Array, float]:
@@ -67,26 +58,20 @@ def _resampled(estimate: Estimate, least_ess: float, rng: np.random.Generator) -
     return estimate.values[resample(weights, count, rng)], float(ess)
 
 
-def _tables(model: Model, values: Array, samples: Mapping[str, Array], rng: np.random.Generator) -> Tables:
+def _with_tables(result: Result, model: Model, values: Array, rng: np.random.Generator) -> Result:
     prior = model.prior.sampled_as
     lower, upper = prior.bounds.T.copy()
-    physical = values[:CHECKED_DRAWS, positions(model.physical_names, prior.names)]
-    terms = model.likelihood.by_pulsar.terms if model.likelihood.by_pulsar else ()
-    of_draws = Tables(
-        log_prior=prior.log_prob(values),
-        lower_bounds=lower,
-        upper_bounds=upper,
-        likelihood_check=model.likelihood(physical),
-        term_check={term.pulsar: term_check(term, samples) for term in terms},
-    )
-    return of_draws | prior_tables(model.prior, rng) | population_bands(model.prior.hierarchy, samples)
+    tables = Tables(log_prior=prior.log_prob(values), lower_bounds=lower, upper_bounds=upper)
+    return result.with_tables((tables | prior_tables(model.prior, rng)).to_groups())
 
 
-def versions() -> dict[str, str]:
-    found = {"python": python_version()}
-    for package in PACKAGES:
-        try:
-            found[package] = version(package)
-        except PackageNotFoundError:  # The core runs from saved arrays without Enterprise.
-            continue
-    return found
+def _with_bands(result: Result, model: Model, values: Array, rng: np.random.Generator) -> Result:
+    return result.with_tables(population_bands(model.prior.hierarchy, result.samples).to_groups())
+
+
+def _with_excluded_share(result: Result, model: Model, values: Array, rng: np.random.Generator) -> Result:
+    """The share of the prior in which the processes' covariance is not positive definite."""
+    prior = model.prior.sampled_as
+    physical = prior.sample(EXCLUSION_DRAWS, rng)[:, positions(model.physical_names, prior.names)]
+    share = float(model.likelihood.impossible(physical).mean())
+    return result.with_diagnostics(Diagnostics(excluded_prior_share=share or None))

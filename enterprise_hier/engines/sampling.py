@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import numpy as np
 
 from ..errors import InputError, SamplingError
-from ..execution.checkpoint import Checkpoint, open_checkpoint
+from ..execution.checkpoint import open_checkpoint
 from ..execution.progress import Progress
 from ..execution.runner import Runner
 from ..importance.stopping import Goal
@@ -17,7 +17,6 @@ from ..likelihood.kernels import torch_device
 from ..model import Model
 from ..results.diagnostics import Diagnostics
 from ..results.result import Result
-from ..support.arrays import Array, digest, positions
 from ..support.files import PathLike
 from .engine import Engine, Job
 from .kept_pools import Earlier
@@ -26,6 +25,8 @@ from .registry import candidates, choose
 
 DEFAULT_ESS = 1000
 ESS_RANGE = (10, 1_000_000)
+# The largest product of the ESS and the number of parameters; the draws behind it take a few GB.
+MAX_EFFECTIVE_VALUES = 2e7
 # The largest error in ln Z that a run may end with: for one pulsar, and for an array.
 EVIDENCE_ERRORS = (0.04, 0.15)
 
@@ -71,10 +72,9 @@ def sample(
     check_settings(model, ess, seed, device)
     choose(model, sampler)
     with ExitStack() as stack:
-        store: Checkpoint | None = None
-        if checkpoint is not None:
-            store = stack.enter_context(open_checkpoint(checkpoint, *_identity(model), seed, secrets.randbits(32)))
-        seed = store.seed if store else secrets.randbits(32) if seed is None else int(seed)
+        seed = None if seed is None else int(seed)
+        store = None if checkpoint is None else stack.enter_context(open_checkpoint(checkpoint, model, seed))
+        seed = store.seed if store else secrets.randbits(32) if seed is None else seed
         runner = stack.enter_context(Runner(workers, executor, Progress(progress), store))
         result = run_engines(model, sampler, ess, seed, runner, device, Earlier())
     return result.with_diagnostics(Diagnostics(seconds=time.monotonic() - began))
@@ -115,7 +115,7 @@ def run_engines(
 
 def goal_for(model: Model, ess: float) -> Goal:
     """What an estimate must reach for its result to have this `ess`."""
-    return Goal(RESAMPLING_MARGIN * ess, EVIDENCE_ERRORS[len(model.data) > 1])
+    return Goal(RESAMPLING_MARGIN * float(ess), EVIDENCE_ERRORS[len(model.data) > 1])
 
 
 def check_settings(model: Model, ess: float, seed: int | None, device: str) -> None:
@@ -123,20 +123,9 @@ def check_settings(model: Model, ess: float, seed: int | None, device: str) -> N
         raise InputError(f"Expected a Model, not {type(model).__name__}. Wrap a PTA as Model(pta).")
     if not isinstance(ess, numbers.Real) or not ESS_RANGE[0] <= ess <= ESS_RANGE[1]:
         raise InputError(f"ess must be a number from {ESS_RANGE[0]} to {ESS_RANGE[1]:,}, not {ess!r}.")
-    if ess * len(model.names) > 2e7:
+    if ess * len(model.names) > MAX_EFFECTIVE_VALUES:
         raise InputError(f"An ESS of {ess:g} in {len(model.names)} parameters would not fit in memory; ask for less.")
     if seed is not None and (not isinstance(seed, numbers.Integral) or seed < 0):
         raise InputError(f"seed must be a whole number, zero or more, not {seed!r}.")
     if device != "cpu":
         torch_device(device)
-
-
-def _identity(model: Model) -> tuple[dict[str, str], Array]:
-    """What a checkpoint must share with this model."""
-    exact = model.prior.hierarchy
-    x = exact.from_unit(np.random.default_rng(0).uniform(0.2, 0.6, (4, len(exact.names))))
-    hashes = {
-        "model": digest(model.names, model.prior.describe(), exact.log_prob(x).round(5)),
-        "data set": digest({pulsar: facts.residuals for pulsar, facts in model.data.items()}),
-    }
-    return hashes, model.likelihood(x[:, positions(model.physical_names, exact.names)])

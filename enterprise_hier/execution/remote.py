@@ -22,6 +22,11 @@ class RemoteLikelihood:
     def __call__(self, x: Array, stage: str) -> Array:
         return self.each([x], stage)[0]
 
+    def failures(self, x: Array, log_likelihood: Array) -> int:
+        """How many of the points have no likelihood through rounding, and not by right."""
+        lost = x[np.isinf(log_likelihood)]
+        return int((~self._parcel.contents.impossible(lost)).sum()) if len(lost) else 0
+
     def each(self, points: Sequence[Array], stage: str, size: int = POINTS_PER_TASK) -> list[Array]:
         """ln L for several arrays of points; a task never mixes two of them."""
         pieces = [x[part] for x in points for part in chunks(len(x), size)]

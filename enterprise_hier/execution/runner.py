@@ -7,7 +7,7 @@ import traceback
 import uuid
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Executor, Future
+from concurrent.futures import CancelledError, Executor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, Self, TypeVar, get_type_hints
@@ -19,12 +19,16 @@ from threadpoolctl import threadpool_limits
 from ..errors import InputError, SamplingError
 from ..support.arrays import digest
 from .checkpoint import Checkpoint
+from .local_workers import LocalWorkers
 from .progress import Progress
 
 # Work done in this process before local workers are worth their start-up.
 SECONDS_BEFORE_WORKERS = 1.5
+# Losses in a row, with no task finished between them, that end a run.
 MAX_LOSSES = 4
+# Parcels that a worker keeps unpacked. A pulsar's tasks follow one another, so a few suffice.
 PARCELS_KEPT = 4
+MAX_WORKERS = 1024
 
 Output = TypeVar("Output")
 
@@ -72,15 +76,14 @@ class Runner:
     def __init__(
         self, workers: int | None, executor: Executor | None, progress: Progress, checkpoint: Checkpoint | None = None
     ) -> None:
-        if workers is not None and (isinstance(workers, bool) or not float(workers).is_integer() or workers < 1):
-            raise InputError(f"workers must be a positive whole number, not {workers!r}.")
+        if workers is not None and (isinstance(workers, bool) or workers not in range(1, MAX_WORKERS + 1)):
+            raise InputError(f"workers must be a whole number from 1 to {MAX_WORKERS}, not {workers!r}.")
         if executor is not None and not hasattr(executor, "submit"):
             raise InputError(f"executor must be a concurrent.futures executor, not {type(executor).__name__}.")
         # A daemonic process, such as a multiprocessing.Pool's worker, may not start others.
         self._workers = 1 if multiprocessing.current_process().daemon else int(workers or loky.cpu_count())
         self._executor, self.progress, self.checkpoint = executor, progress, checkpoint
-        self._local: Any = None
-        self._started: Future | None = None
+        self._local: LocalWorkers | None = None
         self._seconds_alone = 0.0
         self.lost_tasks = 0
 
@@ -135,7 +138,7 @@ class Runner:
                 self.lost_tasks += len(pending)
                 losses = losses + 1 if len(pending) == before else 1
                 self.progress.say(f"A worker was lost ({type(error).__name__}); repeating {len(pending)} tasks.")
-                if executor is self._local:
+                if executor is not self._executor:
                     self._stop_local()
                 elif losses >= 2:
                     self.progress.say("The executor no longer runs tasks; going on with this machine's cores.")
@@ -165,26 +168,23 @@ class Runner:
                 del pending[i]
                 yield i, output
         finally:
-            if executor is not self._local:
+            if executor is self._executor:
                 for i in pending.keys() & futures.keys():
                     futures[i].cancel()
         return fault
 
-    def _local_executor(self, tasks: Sequence[Task[Output]]) -> Any:
+    def _local_executor(self, tasks: Sequence[Task[Output]]) -> Executor | None:
         """The local workers, once they are needed and up. Until then this process carries on alone."""
         if self._workers == 1 or len(tasks) == 1 or self._seconds_alone < SECONDS_BEFORE_WORKERS:
             return None
-        if self._started is None:
-            # Idle workers exit, so none outlives a run that was killed.
-            self._local = loky.ProcessPoolExecutor(self._workers, timeout=60, env={"OMP_NUM_THREADS": "1"})
-            self._started = self._local.submit(_warm_up, tasks[0].function)
+        self._local = self._local or LocalWorkers(self._workers, tasks[0].function)
         slow_tasks = self._seconds_alone > 3 * SECONDS_BEFORE_WORKERS
-        return self._local if slow_tasks or self._started.done() else None
+        return self._local.executor if slow_tasks or self._local.ready.done() else None
 
     def _stop_local(self) -> None:
         if self._local is not None:
-            self._local.shutdown(kill_workers=True)
-        self._local = self._started = None
+            self._local.stop()
+        self._local = None
 
 
 # For each thread, since Enterprise's objects must not be shared between threads.
@@ -203,7 +203,3 @@ def _call(function: Callable[..., Output], token: str, serialised: bytes, argume
     except Exception as error:
         error.add_note("On a worker:\n" + traceback.format_exc())
         return error
-
-
-def _warm_up(function: Callable[..., Output]) -> None:
-    """Nothing: to receive a task's function, a worker has to import all that it needs."""

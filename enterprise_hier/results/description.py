@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..likelihood.fingerprint import Fingerprint
 from .records import Record
 
 
@@ -50,6 +51,35 @@ class PulsarFacts(Record):
 
 
 @dataclass(frozen=True)
+class Fingerprints(Record):
+    """What identifies a likelihood, by its structure and data.
+
+    Attributes
+    ----------
+    timing, terms
+        For each pulsar: the space of its timing model, and its whole likelihood without correlations.
+    correlations
+        All that ties the pulsars together beyond that.
+    independent
+        Whether nothing does, so that the likelihood is the product of its terms.
+    """
+
+    timing: dict[str, Fingerprint]
+    terms: dict[str, Fingerprint]
+    correlations: Fingerprint
+    independent: bool
+
+    def matches(self, other: "Fingerprints") -> bool:
+        """Whether both are of the same likelihood."""
+        same_terms = self.terms.keys() == other.terms.keys() and not self.changed_pulsars(other)
+        return same_terms and self.correlations.matches(other.correlations)
+
+    def changed_pulsars(self, other: "Fingerprints") -> list[str]:
+        """Those of these pulsars whose likelihood `other` does not have."""
+        return [p for p, term in self.terms.items() if p not in other.terms or not term.matches(other.terms[p])]
+
+
+@dataclass(frozen=True)
 class RunFacts(Record):
     """How the command was called."""
 
@@ -74,6 +104,8 @@ class Description(Record):
         The size of each vector parameter.
     replaced_priors
         The Enterprise prior that each governed parameter no longer has.
+    fingerprints
+        Files of format version 1 have none.
     """
 
     names: list[str] = field(default_factory=list)
@@ -85,4 +117,5 @@ class Description(Record):
     replaced_priors: dict[str, str] = field(default_factory=dict)
     data: dict[str, PulsarFacts] = field(default_factory=dict)
     sampled_names: list[str] = field(default_factory=list)
+    fingerprints: Fingerprints | None = None
     run: RunFacts | None = None

@@ -38,6 +38,8 @@ class Diagnostics(Record):
     sd_error: float | None = None
     adaptation_rounds: int | None = None
     failed_factorisations: int | None = None
+    excluded_prior_share: float | None = None
+    tables_failure: str | None = None
     nessai: NessaiFacts | None = None
     # The pools.
     log_likelihood_variance: float | None = None
@@ -72,6 +74,15 @@ def method_lines(facts: Diagnostics) -> list[str]:
         )
     if facts.failed_factorisations:
         lines.append(f"{facts.failed_factorisations} trial points could not be factorised and count as impossible")
+    if facts.excluded_prior_share:
+        lines.append(
+            f"{facts.excluded_prior_share:.0%} of the prior has a covariance that is not positive definite, and so no "
+            "likelihood. The prior is not renormalised."
+        )
+    if facts.tables_failure:
+        lines.append(
+            f"The posterior is whole, but tables for its plots or analyses are missing: {facts.tables_failure}"
+        )
     return lines
 
 

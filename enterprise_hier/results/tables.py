@@ -16,10 +16,9 @@ LEVELS = ndtr(np.linspace(-5, 5, 401))
 
 BAND_PREFIX = "population "
 # Fields that are a group as they stand; and those that are one array, with its group and name.
-WHOLE_GROUPS = ("term_check", "prior_quantiles", "prior_log_density", "pools", "pool_ranges", "fixed_prior")
+WHOLE_GROUPS = ("prior_quantiles", "prior_log_density", "pools", "pool_ranges", "fixed_prior")
 SINGLE_ARRAYS = {
     "log_prior": ("sample_stats", "log_prior"),
-    "likelihood_check": ("likelihood_check", "log_likelihood"),
     "lower_bounds": ("prior_bounds", "lower"),
     "upper_bounds": ("prior_bounds", "upper"),
 }
@@ -46,8 +45,6 @@ class Tables:
     ----------
     log_prior
         Of each draw, in the coordinates that were sampled.
-    likelihood_check, term_check
-        ln L at the first draws: of the array, and of each pulsar.
     lower_bounds, upper_bounds
         Of the prior of each sampled parameter.
     prior_quantiles, prior_log_density
@@ -61,10 +58,8 @@ class Tables:
     """
 
     log_prior: Array = field(default_factory=_nothing)
-    likelihood_check: Array = field(default_factory=_nothing)
     lower_bounds: Array = field(default_factory=_nothing)
     upper_bounds: Array = field(default_factory=_nothing)
-    term_check: dict[str, Array] = field(default_factory=dict)
     prior_quantiles: dict[str, Array] = field(default_factory=dict)
     prior_log_density: dict[str, Array] = field(default_factory=dict)
     bands: dict[str, Band] = field(default_factory=dict)

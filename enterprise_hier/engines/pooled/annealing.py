@@ -85,7 +85,7 @@ class ReweightedIntegrand(Integrand[CorrectedBatch]):
         for batch, rows, chance, exact in zip(batches, kept, log_chances, found, strict=True):
             log_likelihood = np.full(len(chance), -np.inf)
             log_likelihood[rows] = batch.log_likelihood[rows] + exact - batch.log_terms[rows] - chance[rows]
-            failures = batch.failures + int(np.isinf(exact).sum())
+            failures = batch.failures + self.likelihood.failures(self._physical(batch.values[rows]), exact)
             corrected.append(CorrectedBatch(batch.points, batch.values, log_likelihood, failures, batch))
         return corrected
 

@@ -1,0 +1,1 @@
+"""A result under another model of the same data."""
