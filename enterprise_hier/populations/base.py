@@ -2,7 +2,9 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +12,9 @@ import numpy as np
 from ..errors import InputError
 from ..support.arrays import Array, digest
 from .roots import quantiles_from_cdf
+
+# What a class derives from one of its methods, and which is void once a subclass overrides that method.
+SHORTCUTS = {"log_table": "log_prob", "support": "log_prob", "fills_support": "log_prob", "icdf": "cdf"}
 
 
 class Population:
@@ -19,6 +24,9 @@ class Population:
     defines `log_prob` and `cdf` (or `icdf` too, where that has a closed form). These take each
     hyperparameter by name, as a number or with shape (..., 1), and values `x` of shape
     (..., members), or (..., members, dim) if `dim` > 1. A multivariate one needs `icdf` and no `cdf`.
+
+    A subclass of another population inherits none of the shortcuts that rest on a method which it
+    overrides. `Model` checks every class that is not ours for consistency and normalisation.
 
     Attributes
     ----------
@@ -39,6 +47,23 @@ class Population:
     log_prob: Callable[..., Array]
     cdf: Callable[..., Array]
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for shortcut, basis in SHORTCUTS.items():
+            owner = next(kind for kind in cls.__mro__ if shortcut in vars(kind))
+            assumed = getattr(owner, basis, None)
+            if assumed is not None and assumed is not getattr(cls, basis):
+                setattr(cls, shortcut, vars(Population)[shortcut])
+
+    @property
+    def is_stock(self) -> bool:
+        return type(self).__module__.startswith(f"{__package__}.")
+
+    @property
+    def is_described_whole(self) -> bool:
+        """Whether `describe()` of a stock population shows all that its density depends on."""
+        return True
+
     def icdf(self, u: Array, *args: Any, **hyper: Any) -> Array:
         """Values at the quantiles `u`; by default, the roots of `cdf`."""
         low, high = getattr(self, "bounds", (-np.inf, np.inf))
@@ -53,7 +78,8 @@ class Population:
 
     def support(self, ranges: Mapping[str, Array]) -> Array:
         """Limits of the values, shape (dim, 2), given each hyperparameter's limits."""
-        return np.array(getattr(self, "bounds", (-np.inf, np.inf)), dtype=float).reshape(-1, 2)
+        limits = np.array(getattr(self, "bounds", (-np.inf, np.inf)), dtype=float)
+        return np.broadcast_to(limits.reshape(-1, 2), (self.dim, 2))
 
     def check(self, ranges: Mapping[str, Array]) -> None:
         """Refuse hyperpriors whose limits `ranges` allow a meaningless population."""
@@ -80,14 +106,33 @@ class Population:
 
     def without_hyperpriors(self) -> Self:
         """A copy that pickles: hyperpriors may be Enterprise objects, which do not."""
-        bare = copy.copy(self)
-        vars(bare).update(dict.fromkeys(self.hyperparameters))
-        return bare
+        return self.with_settings(**dict.fromkeys(self.hyperparameters))
+
+    def with_settings(self, **changes: Any) -> Self:
+        """A copy of the same class with other settings, which its constructor does not see."""
+        other = copy.copy(self)
+        vars(other).update(changes)
+        return other
+
+    def settings(self) -> dict[str, Any]:
+        """What the population was made with: a dataclass's fields, or else all attributes."""
+        if not dataclasses.is_dataclass(self):
+            return dict(vars(self))
+        return {field.name: getattr(self, field.name, None) for field in dataclasses.fields(self)}
+
+    def with_parts(self) -> Iterator["Population"]:
+        """This population, and all those that it is made of."""
+        yield self
+        for value in self.settings().values():
+            for item in value if isinstance(value, tuple | list) else [value]:
+                if isinstance(item, Population):
+                    yield from item.with_parts()
 
     def describe(self) -> str:
-        settings = (
-            f"{name}={_show(value)}" for name, value in vars(self).items() if value is not None and name[0] != "_"
-        )
+        """The population in a few words. `identity` tells apart those that have the same."""
+        shown = {name: value for name, value in vars(self).items() if value is not None and name[0] != "_"}
+        cached = [name for name in shown if isinstance(getattr(type(self), name, None), cached_property)]
+        settings = (f"{name}={_show(value)}" for name, value in shown.items() if name not in cached)
         return f"{type(self).__name__}({', '.join(settings)})"
 
 
@@ -139,4 +184,5 @@ def _show(value: Any) -> str:
         return f"<{value.size} values {digest(value.astype(np.float32))[:8]}>"
     if callable(value):
         return getattr(value, "__name__", type(value).__name__)
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
+    # An object's address differs in every process.
+    return f"{value:.12g}" if isinstance(value, float) else re.sub(r" at 0x[0-9a-fA-F]+", "", str(value))

@@ -1,7 +1,7 @@
 """The truncated bivariate normal population, for an amplitude and an index that go together."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -56,9 +56,7 @@ class BivariateNormalPopulation(Population):
         return f"{stems[int(axis)]}_{kind}" if axis else super().hyper_name(slot, stems)
 
     def without_hyperpriors(self) -> Self:
-        bare = replace(self)
-        vars(bare).update(mu=None, sigma=None, rho=None)
-        return bare
+        return self.with_settings(mu=None, sigma=None, rho=None)
 
     def check(self, ranges: Mapping[str, Array]) -> None:
         super().check(ranges)

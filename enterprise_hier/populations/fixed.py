@@ -170,6 +170,12 @@ class SciPy(Distribution):
     def icdf(self, u: Array) -> Array:
         return self.frozen.ppf(u)
 
+    @property
+    def is_described_whole(self) -> bool:
+        # A histogram, or a class of the user's, has a name that says nothing.
+        kind = type(self.frozen.dist)
+        return kind.__module__.startswith("scipy.") and kind.__name__ == f"{self.frozen.dist.name}_gen"
+
     def describe(self) -> str:
         settings = [*map(str, self.frozen.args), *(f"{key}={value}" for key, value in self.frozen.kwds.items())]
         return f"scipy.stats.{self.frozen.dist.name}({', '.join(settings)})"
@@ -187,9 +193,6 @@ class MultivariateNormal(Population):
     @property
     def dim(self) -> int:  # type: ignore[override]
         return len(self.mean)
-
-    def support(self, ranges: Any) -> Array:
-        return np.tile([-np.inf, np.inf], (self.dim, 1))
 
     def log_prob(self, x: Array) -> Array:
         z = (x - self.mean) @ solve_triangular(self.cholesky, np.eye(self.dim), lower=True).T

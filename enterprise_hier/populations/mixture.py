@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -58,19 +58,20 @@ class MixturePopulation(Population):
         inner, _, k = slot.rpartition("_")
         return f"{self.components[int(k)].hyper_name(inner, stems)}_{k}"
 
-    def without_hyperpriors(self) -> "MixturePopulation":
-        return MixturePopulation(tuple(part.without_hyperpriors() for part in self.components), None)
+    def without_hyperpriors(self) -> Self:
+        bare = tuple(part.without_hyperpriors() for part in self.components)
+        return self.with_settings(components=bare, weight=None)
 
     def check(self, ranges: Mapping[str, Array]) -> None:
         for slot in self._weight_slots():
             low, high = ranges[slot]
             if low < 0 or high > 1:
                 raise InputError(f"`{slot}` must lie between 0 and 1, but its hyperprior spans [{low:g}, {high:g}].")
-        for part, own in self._split(ranges):
+        for part, own in self.split(ranges):
             part.check(own)
 
     def support(self, ranges: Mapping[str, Array]) -> Array:
-        limits = np.array([part.support(own) for part, own in self._split(ranges)])
+        limits = np.array([part.support(own) for part, own in self.split(ranges)])
         return np.column_stack([limits[..., 0].min(axis=0), limits[..., 1].max(axis=0)])
 
     def log_prob(self, x: Array, **hyper: Any) -> Array:
@@ -85,7 +86,7 @@ class MixturePopulation(Population):
         if self.dim > 1:
             return self._pick_component(u, hyper)
         # The mixture's quantile lies between its components' own.
-        quantiles = [part.icdf(u, **own) for part, own in self._split(hyper)]
+        quantiles = [part.icdf(u, **own) for part, own in self.split(hyper)]
         return quantiles_from_cdf(self, u, reduce(np.minimum, quantiles), reduce(np.maximum, quantiles), hyper)
 
     def _pick_component(self, u: Array, hyper: Mapping[str, Any]) -> Array:
@@ -106,14 +107,16 @@ class MixturePopulation(Population):
         count = len(self.components) - 1
         return ["weight"] if count == 1 else [f"weight{k}" for k in range(count)]
 
-    def _split(self, values: Mapping[str, Any]) -> Iterator[tuple[Population, dict[str, Any]]]:
+    def split(self, values: Mapping[str, Any]) -> Iterator[tuple[Population, dict[str, Any]]]:
+        """Each component, with the entries of `values` that are its own, under its own names for them."""
         for k, part in enumerate(self.components):
             suffix = f"_{k}"
             yield part, {slot.removesuffix(suffix): v for slot, v in values.items() if slot.endswith(suffix)}
 
     def _weighted(self, hyper: Mapping[str, Any]) -> Iterator[tuple[Any, Population, dict[str, Any]]]:
+        """Each component with its share w_k ∏_{j<k} (1 - w_j), and its own hyperparameters."""
         left = 1.0
         fractions = [hyper[slot] for slot in self._weight_slots()] + [1.0]
-        for fraction, (part, own) in zip(fractions, self._split(hyper), strict=True):
+        for fraction, (part, own) in zip(fractions, self.split(hyper), strict=True):
             yield left * fraction, part, own
             left = left * (1 - fraction)

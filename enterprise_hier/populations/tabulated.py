@@ -82,6 +82,10 @@ class Tabulated(Distribution):
         part = np.log1p(share * np.expm1(slopes[i])) / slopes[i]
         return self.knots[i] + np.clip(part, 0, 1) * (self.knots[i + 1] - self.knots[i])
 
+    @property
+    def is_described_whole(self) -> bool:
+        return False
+
     def describe(self) -> str:
         low, median, high = self.icdf(np.array([0.05, 0.5, 0.95]))
         return f"Tabulated(median={median:.6g}, 90% in [{low:.6g}, {high:.6g}])"

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..populations import Distribution, Population
+from ..populations.identity import identity
 from ..support.arrays import Array, Index, Seed, open_unit, positions
 
 
@@ -39,6 +40,11 @@ class Factor:
     def parents(self) -> list[str]:
         return [source for source in self.hyper.values() if isinstance(source, str)]
 
+    @property
+    def identity(self) -> str:
+        """The population, in words that no other has."""
+        return identity(self.population, self.hyper)
+
     def restricted(self, names: Collection[str]) -> "Factor":
         members = tuple(member for member in self.members if member[0] in names)
         return replace(self, members=members)
@@ -54,7 +60,7 @@ class Factor:
 
     def describe(self) -> dict[str, Any]:
         return {
-            "distribution": self.population.describe(),
+            "distribution": self.identity,
             "members": [list(member) for member in self.members],
             "hyperparameters": dict(self.hyper),
             "label": list(self.label),
@@ -190,16 +196,21 @@ class Hierarchy(Prior):
         """The independent parts of the hierarchy that have exactly two levels."""
         found: dict[tuple[str, ...], Family] = {}
         for factor in self.factors:
-            hypers = self.ancestors(factor.parents)
-            while True:
-                sharing = [other for other in self.factors if set(hypers).intersection(other.parents)]
-                larger = self.ancestors([name for other in sharing for name in other.parents])
-                if larger == hypers:
-                    break
-                hypers = larger
-            if hypers and not set(self.hyper_names).intersection(name for other in sharing for name in other.names):
+            hypers, sharing = self._linked(factor)
+            members = {name for other in sharing for name in other.names}
+            if hypers and members.isdisjoint(self.hyper_names):
                 found[tuple(hypers)] = Family(self.restricted(hypers), tuple(sharing))
         return list(found.values())
+
+    def _linked(self, factor: Factor) -> tuple[list[str], list[Factor]]:
+        """The hyperparameters and the factors that are joined to `factor` through shared hyperparameters."""
+        hypers = self.ancestors(factor.parents)
+        while True:
+            sharing = [other for other in self.factors if set(hypers).intersection(other.parents)]
+            larger = self.ancestors([name for other in sharing for name in other.parents])
+            if larger == hypers:
+                return hypers, sharing
+            hypers = larger
 
     def roots(self) -> dict[str, Distribution]:
         """The parameters that have a fixed prior of their own."""
@@ -225,12 +236,12 @@ class Family:
         total, start = np.zeros(()), 0
         with np.errstate(all="ignore"):
             for factor in self.factors:
-                values = members[..., start : (start := start + len(factor.names))]
+                stop = start + len(factor.names)
+                values = members[..., start:stop]
                 if factor.population.dim > 1:
                     values = values.reshape(*values.shape[:-1], -1, factor.population.dim)
-                total = total + factor.population.log_prob(values, **factor.hyper_values(hyper, self.hyper.place)).sum(
-                    axis=-1
-                )
+                log_each = factor.population.log_prob(values, **factor.hyper_values(hyper, self.hyper.place))
+                total, start = total + log_each.sum(axis=-1), stop
         return np.where(total < np.inf, total, -np.inf)
 
 
