@@ -60,12 +60,6 @@ def governed_block(prior: Hierarchy) -> Hierarchy:
     return prior.restricted([*hyper, *(name for name in prior.names if name in governed and name not in hyper)])
 
 
-def fingerprint(block: Hierarchy) -> str:
-    """What flows are trained for: the populations, their members and hyperpriors, and nothing else."""
-    factors = sorted(digest(sorted(f.members), f.population.describe(), f.hyper) for f in block.factors)
-    return digest(block.names, factors)
-
-
 class DecorrelatedPrior(Prior):
     """`hierarchy` in the coordinates (Λ̃, θ); any other parameters keep their priors.
 
@@ -90,14 +84,17 @@ class DecorrelatedPrior(Prior):
 
     def from_hierarchy(self, x: Array) -> Array:
         """(Λ, θ) → (Λ̃, θ), for rows of points."""
-        return np.hstack(
-            [self.flows.projection.forward(x[:, self._theta], x[:, : self._count])[0], x[:, self._count :]]
-        )
+        hyper, physical = np.hsplit(x, [self._count])
+        tilde, _ = self.flows.projection.forward(x[:, self._theta], hyper)
+        return np.hstack([tilde, physical])
 
     def to_hierarchy(self, x: Array) -> Array:
-        return np.hstack([self.flows.projection.inverse(x[:, self._theta], x[:, : self._count]), x[:, self._count :]])
+        """(Λ̃, θ) → (Λ, θ), for rows of points."""
+        tilde, physical = np.hsplit(x, [self._count])
+        return np.hstack([self.flows.projection.inverse(x[:, self._theta], tilde), physical])
 
     def log_exact(self, x: Array) -> Array:
+        """ln π(Λ̃, θ) = ln π(Λ, θ) - ln |∂Λ̃/∂Λ|, for points (rows, names)."""
         original = self.to_hierarchy(x)
         log_slope = self.flows.projection.forward(x[:, self._theta], original[:, : self._count])[1]
         with np.errstate(invalid="ignore"):
@@ -105,11 +102,11 @@ class DecorrelatedPrior(Prior):
         return np.where(values < np.inf, values, -np.inf)
 
     def log_flows(self, x: Array) -> Array:
-        tilde = x[:, : self._count]
-        log_block = self.flows.push_forward.log_prob(tilde, tilde[:, :0]) + self.flows.pull_backward.log_prob(
-            x[:, self._theta], tilde
-        )
-        return log_block + self._rest.log_prob(x[:, self._others])
+        """ln q(Λ̃) + ln q(θ|Λ̃) + ln π(c): the flows' density, and that of the parameters c that they do not carry."""
+        tilde, no_context = x[:, : self._count], x[:, :0]
+        log_tilde = self.flows.push_forward.log_prob(tilde, no_context)
+        log_theta = self.flows.pull_backward.log_prob(x[:, self._theta], tilde)
+        return log_tilde + log_theta + self._rest.log_prob(x[:, self._others])
 
     def through_flows(self, u: Array) -> Array:
         x = np.empty_like(u)
@@ -133,16 +130,19 @@ class DecorrelatedPrior(Prior):
         return x
 
     def log_drawn(self, x: Array) -> Array:
+        """ln [ε π + (1 - ε) q], with ε the share of draws from the exact prior π and the rest from the flows q."""
         if not self.exact:
             return self.log_flows(x)
         return np.logaddexp(np.log(EXACT_SHARE) + self.log_exact(x), np.log1p(-EXACT_SHARE) + self.log_flows(x))
 
     def log_correction(self, x: Array) -> Array:
+        """-ln [ε + (1 - ε) q / π], which is at most -ln ε."""
         if not self.exact:
             return np.zeros(len(x))
         with np.errstate(invalid="ignore"):
-            ratio = self.log_flows(x) - self.log_exact(x)
-        return -np.logaddexp(np.log(EXACT_SHARE), np.log1p(-EXACT_SHARE) + np.where(np.isnan(ratio), np.inf, ratio))
+            log_ratio = self.log_flows(x) - self.log_exact(x)
+        log_ratio = np.where(np.isnan(log_ratio), np.inf, log_ratio)
+        return -np.logaddexp(np.log(EXACT_SHARE), np.log1p(-EXACT_SHARE) + log_ratio)
 
     @property
     def sampled_as(self) -> Prior:
@@ -166,10 +166,15 @@ class DecorrelatedPrior(Prior):
     def fidelity(self) -> Fidelity:
         prior, rng = DecorrelatedPrior(self.block, self.flows, exact=True), np.random.default_rng(0)
         x = prior.sample(FIDELITY_DRAWS, rng)
-        gaps = prior.log_exact(x) - prior.log_flows(x)
-        outside = np.isinf(prior.log_exact(prior.through_flows(rng.random(x.shape))))
-        efficiency = min(float(1 / np.exp(prior.log_correction(x)).mean()), 1.0)
-        return Fidelity(float(gaps.mean()), float(gaps.std() / np.sqrt(len(x))), float(outside.mean()), efficiency)
+        log_ratios = prior.log_exact(x) - prior.log_flows(x)
+        through_flows = prior.through_flows(rng.random(x.shape))
+        return Fidelity(
+            kl=float(log_ratios.mean()),
+            kl_error=float(log_ratios.std() / np.sqrt(len(x))),
+            outside_support=float(np.isinf(prior.log_exact(through_flows)).mean()),
+            # For weights w of mean 1 under the proposal, 1 / E[w²] there is 1 / E[w] under the prior.
+            efficiency=min(float(1 / np.exp(prior.log_correction(x)).mean()), 1.0),
+        )
 
     def flow_only(self) -> "DecorrelatedPrior":
         """The prior of Λ̃ and θ alone."""

@@ -15,7 +15,7 @@ from ..support.files import PathLike
 from .flow_files import read_flows, write_flows
 from .flows.flow import Flow
 from .flows.recipe import Recipe
-from .prior import DecorrelatedPrior, Fidelity, Flows, fingerprint, governed_block
+from .prior import DecorrelatedPrior, Fidelity, Flows, governed_block
 from .projections import KINDS, PROJECTION_DRAWS, fit_projection
 
 MAX_DIMENSIONS = 300
@@ -49,12 +49,12 @@ class DecorrelatedModel(Model):
         return self.prior.to_hierarchy(np.reshape(x, (-1, len(self.names))).astype(float)).reshape(np.shape(x))
 
     def save_flows(self, path: PathLike) -> None:
-        write_flows(self.prior.flows, fingerprint(self.prior.block), path)
+        write_flows(self.prior.flows, self.prior.block, path)
 
     @classmethod
     def load(cls, path: PathLike, model: Model) -> Self:
         """`model` with saved flows, which must have been trained for its populations and their members."""
-        return cls.of(model, read_flows(path, fingerprint(governed_block(model.prior.hierarchy))), exact=True)
+        return cls.of(model, read_flows(path, governed_block(model.prior.hierarchy)), exact=True)
 
 
 def decorrelate(
@@ -78,30 +78,40 @@ def decorrelate(
     if projection not in KINDS:
         raise InputError(f"projection must be one of {KINDS}, not {projection!r}.")
     block = governed_block(model.prior.hierarchy)
-    size, count = len(block.names), len(block.hyper_names)
+    size = len(block.names)
     if size > MAX_DIMENSIONS:
         raise InputError(f"Flows for {size} parameters are beyond the limit of {MAX_DIMENSIONS}.")
     chosen = {"paper": Recipe(), "tuned": _tuned_for(size)}.get(recipe) if isinstance(recipe, str) else recipe
     if not isinstance(chosen, Recipe):
         raise InputError(f"recipe must be 'tuned', 'paper' or a Recipe, not {recipe!r}.")
-    rng = np.random.default_rng(seed)
-    seeds = rng.integers(2**32, size=3).tolist()
     with threadpool_limits(1):
-        x = block.sample(PROJECTION_DRAWS, rng)
-        projected = fit_projection(projection, x[:, count:], x[:, :count], block.bounds[:count], seeds[0])
-        x = _enough(block, x, chosen.draws, rng)
-        theta = x[:, count:]
-        tilde = projected.forward(theta, x[:, :count])[0]
-        # Once its marginals are normal, Λ̃ has little left to learn.
-        brief = replace(chosen, steps=max(chosen.steps // 4, 10)) if chosen.steps else chosen
-        push_forward = Flow.train(tilde, np.tile([-np.inf, np.inf], (count, 1)), tilde[:, :0], brief, seeds[1])
-        pull_backward = Flow.train(theta, block.bounds[count:], tilde, chosen, seeds[2])
-        if chosen.rescale == "normal":
-            # The likelihood sees only θ, so its marginals decide the error of an uncorrected evidence.
-            u = qmc.Sobol(size, rng=rng).random(2**16 if size <= 24 else 2**13)
-            drawn = pull_backward.icdf(u[:, : size - count], push_forward.icdf(u[:, size - count :], u[:, :0]))
-            pull_backward = pull_backward.matched(drawn, theta)
-    return DecorrelatedModel.of(model, Flows(projection, projected, push_forward, pull_backward), exact=True)
+        flows = _train(block, projection, chosen, np.random.default_rng(seed))
+    return DecorrelatedModel.of(model, flows, exact=True)
+
+
+def _train(block: Hierarchy, kind: str, recipe: Recipe, rng: np.random.Generator) -> Flows:
+    """Fit the projection, then q(Λ̃), then q(θ|Λ̃), to draws (Λ, θ) from `block`."""
+    count = len(block.hyper_names)
+    projection_seed, tilde_seed, theta_seed = rng.integers(2**32, size=3).tolist()
+    x = block.sample(PROJECTION_DRAWS, rng)
+    projection = fit_projection(kind, x[:, count:], x[:, :count], block.bounds[:count], projection_seed)
+
+    hyper, theta = np.hsplit(_enough(block, x, recipe.draws, rng), [count])
+    tilde, _ = projection.forward(theta, hyper)
+    # Once its marginals are normal, Λ̃ has little left to learn.
+    brief = replace(recipe, steps=max(recipe.steps // 4, 10)) if recipe.steps else recipe
+    unbounded, no_context = np.tile([-np.inf, np.inf], (count, 1)), tilde[:, :0]
+    push_forward = Flow.train(tilde, unbounded, no_context, brief, tilde_seed)
+    pull_backward = Flow.train(theta, block.bounds[count:], tilde, recipe, theta_seed)
+
+    if recipe.rescale == "normal":
+        # The likelihood sees only θ, so its marginals decide the error of an uncorrected evidence.
+        size = len(block.names)
+        u = qmc.Sobol(size, rng=rng).random(2**16 if size <= 24 else 2**13)
+        u_theta, u_tilde = np.hsplit(u, [size - count])
+        drawn = pull_backward.icdf(u_theta, push_forward.icdf(u_tilde, u[:, :0]))
+        pull_backward = pull_backward.matched(drawn, theta)
+    return Flows(kind, projection, push_forward, pull_backward)
 
 
 def _tuned_for(size: int) -> Recipe:

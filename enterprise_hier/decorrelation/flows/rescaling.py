@@ -71,10 +71,14 @@ class Rescaling:
         # A conditional is not made normal by making its marginal so.
         warps = _standardising(real) if given else _normalising(real)
         context_warps = _standardising(context)
-        y, normal = warp(real[:LINEAR_DRAWS], *warps)[0], warp(context[:LINEAR_DRAWS], *context_warps)[0]
-        whitening = _whitening(normal)
-        trend = (normal @ whitening).T @ y / len(y)
-        return cls(bounds, *warps, trend, _whitening(y - normal @ whitening @ trend), *context_warps, whitening)
+        warped, _ = warp(real[:LINEAR_DRAWS], *warps)
+        standard_context, _ = warp(context[:LINEAR_DRAWS], *context_warps)
+        whitening = _whitening(standard_context)
+        white_context = standard_context @ whitening
+        # Least squares: the white context's covariance is the identity.
+        trend = white_context.T @ warped / len(warped)
+        matrix = _whitening(warped - white_context @ trend)
+        return cls(bounds, *warps, trend, matrix, *context_warps, whitening)
 
     def matched(self, drawn: Array, wanted: Array) -> "Rescaling":
         """The rescaling under which a flow that gave `drawn` has the marginals of `wanted` instead."""
@@ -86,11 +90,12 @@ class Rescaling:
         return warp(context, self.context_knots, self.context_images)[0] @ self.whitening
 
     def forward(self, x: Array, white_context: Array) -> tuple[Array, Array]:
+        """y, shape (rows, size), and ln |dy/dx| of each row."""
         real, log_probit = to_real(x, self.bounds)
-        y, log_slope = warp(real, self.knots, self.images)
-        return (y - white_context @ self.trend) @ self.matrix, log_probit + log_slope + np.log(
-            np.diag(self.matrix)
-        ).sum()
+        warped, log_warp = warp(real, self.knots, self.images)
+        residual = warped - white_context @ self.trend
+        log_whitening = np.log(np.diag(self.matrix)).sum()
+        return residual @ self.matrix, log_probit + log_warp + log_whitening
 
     def inverse(self, y: Array, white_context: Array) -> Array:
         normal = y @ np.linalg.inv(self.matrix) + white_context @ self.trend
