@@ -1,122 +1,185 @@
 """PTMCMCSampler's chain folders, out and in."""
 
 import json
-import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import compute, csv
+from pyarrow import csv
 
 from ..errors import InputError
-from ..support.arrays import Array, Index
+from ..support.arrays import Array, digest
 from ..support.files import PathLike, replacing
+from .chain_files import COLD_CHAINS, cold_chain, effective_sizes, listed_names, owner_of, read_names, read_rows
+from .description import Description
+from .diagnostics import Diagnostics
+from .model_chains import INDEX_COLUMN, RUNTIME_FILE, Models, Picked, pick_model
 from .posterior import Posterior
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Marks a folder as independent draws with no burn-in, and keeps what the text files cannot.
 SIDECAR = "enterprise_hier.json"
-# After the parameters: log posterior, log likelihood, acceptance rate and swap rate.
-EXTRA_COLUMNS = 4
 DEFAULT_BURN = 0.25
-LEAST_ROWS = 20
-BLOCK_BYTES = 2**22
+# How far a model's ln L or log prior may lie from the values that a result keeps, and still be its model.
+SAME_MODEL = 1e-2
+
+
+@dataclass(frozen=True)
+class Export:
+    """What the sidecar of an exported chain says."""
+
+    ess: float
+    description: Description
 
 
 def write_chain(posterior: Posterior, folder: PathLike, model: Any, overwrite: bool) -> None:
-    samples, description, ess = posterior.samples, posterior.description, posterior.ess
-    densities = np.zeros((len(next(iter(samples.values()))), 2))
-    if model is not None:
-        x, physical = (np.column_stack(list(map(posterior.draws, n))) for n in (model.names, model.physical_names))
-        densities[:] = model.log_likelihood(physical)[:, None]
-        densities[:, 0] += model.log_prior(x)
+    """Write the physical parameters first, in Enterprise's order: its tools take a chain's first columns for them."""
     path = Path(folder)
+    if (path / COLD_CHAINS[1]).exists():
+        raise InputError(f"{path} holds the chains of a parallel-tempered run. Choose another folder.")
     if not overwrite and (any(path.glob("chain_1*.txt")) or (path / "pars.txt").exists()):
         raise InputError(f"{path} already holds a chain. Pass overwrite=True to replace it.")
-    names = description.get("names") or list(samples)
-    names = [*names, *(name for name in samples if name not in names)]
-    rows = np.column_stack([samples[name] for name in names])
-    extras = np.hstack([densities, np.ones((len(rows), 2))])
-    sidecar = {
+    description = posterior.records.description
+    physical = description.physical_names if model is None else model.physical_names
+    names = list(dict.fromkeys([*physical, *description.names, *posterior.samples]))
+    rows = _columns(posterior, names)
+    densities = np.full((len(rows), 2), np.nan) if model is None else _densities(posterior, model)
+    # Independent draws are all accepted.
+    columns = [*rows.T, *densities.T, *np.ones((2, len(rows)))]
+    record = {
         "format_version": FORMAT_VERSION,
+        "names": names,
         "rows": len(rows),
-        "first": rows[0].tolist(),
-        "ess": ess,
-        "description": description,
+        "values": _hash(rows),
+        "ess": float(posterior.ess),
+        "description": description.to_dict(),
     }
     with (
-        replacing(path / SIDECAR) as facts,
+        replacing(path / SIDECAR) as sidecar,
         replacing(path / "pars.txt") as pars,
-        replacing(path / "chain_1.txt") as chain,
+        replacing(path / COLD_CHAINS[0]) as chain,
     ):
-        table = pa.table({str(i): column for i, column in enumerate([*rows.T, *extras.T])})
+        table = pa.table({str(i): column for i, column in enumerate(columns)})
         csv.write_csv(table, chain, csv.WriteOptions(include_header=False, delimiter="\t"))
         pars.write_text("".join(f"{name}\n" for name in names), encoding="utf-8")
-        facts.write_text(json.dumps(sidecar))
+        sidecar.write_text(json.dumps(record | {"checksum": digest(json.dumps(record))}))
+
+
+def _columns(posterior: Posterior, names: list[str]) -> Array:
+    return np.column_stack([posterior.draws(name) for name in names]).astype(float, copy=False)
+
+
+def _hash(rows: Array) -> str:
+    return digest(np.ascontiguousarray(rows, dtype="<f8"))
+
+
+def _densities(posterior: Posterior, model: Any) -> Array:
+    """The log posterior and log likelihood of each draw, shape (draws, 2), once `model` is seen to be theirs."""
+    description, _, tables = posterior.records
+    physical = _columns(posterior, model.physical_names)
+    log_prior = model.log_prior(_columns(posterior, model.names))
+    comparisons = {"ln L": (tables.likelihood_check, model.log_likelihood(physical[: len(tables.likelihood_check)]))}
+    if description.sampled_names == model.names:
+        comparisons["log prior"] = tables.log_prior, log_prior[: len(tables.log_prior)]
+    for what, (kept, found) in comparisons.items():
+        if not (gap := np.abs(kept - found).max(initial=0.0)) < SAME_MODEL:
+            raise InputError(f"This is not the result's model: its {what} at the draws differs by up to {gap:.3g}.")
+    log_likelihood = model.log_likelihood(physical)
+    return np.column_stack([log_likelihood + log_prior, log_likelihood])
 
 
 def read_chain(folder: PathLike, burn: float | None, model: int | None) -> dict[str, Any]:
     """The fields of a `Result`."""
-    from arviz_stats.base import array_stats
-
     path = Path(folder)
-    files = [file for file in (path / "chain_1.txt", path / "chain_1.0.txt") if file.exists()]
-    if len(files) != 1 or not (path / "pars.txt").exists():
-        raise InputError(f"{path} must hold pars.txt and exactly one of chain_1.txt and chain_1.0.txt.")
+    file = cold_chain(path)
     if burn is not None and not 0 <= burn < 1:
         raise InputError(f"burn is the share of the chain to drop, from 0 to below 1, not {burn}.")
-    names = [line.strip() for line in (path / "pars.txt").read_text(encoding="utf-8-sig").splitlines() if line.strip()]
-    if len(set(names)) < len(names):
-        raise InputError(f"{path / 'pars.txt'} lists a parameter twice.")
-    rows = _rows(files[0], len(names))
-    sidecar = json.loads((path / SIDECAR).read_bytes()) if (path / SIDECAR).exists() else {}
-    ours = sidecar.get("rows") == len(rows) and sidecar.get("first") == rows[0].tolist()
-    dropped = burn if burn is not None else 0.0 if ours else DEFAULT_BURN
+    names = read_names(path / "pars.txt")
+    rows = read_rows(file, len(names))
+    export = _read_sidecar(path / SIDECAR, names, rows) if (path / SIDECAR).exists() else None
+    if export is None:
+        _require_names_as_set_up(path, names)
+
+    dropped = burn if burn is not None else 0.0 if export else DEFAULT_BURN
     rows = rows[int(dropped * len(rows)) :]
-    sizes = array_stats.ess(rows.T[:, None], method="mean")
-    worst = int(np.argmin(np.where(np.ptp(rows, axis=0) > 0, sizes, 0)))
-    ess = float(sizes[worst]) if np.ptp(rows[:, worst]) else 1.0
-    owners = {name: match[1] for name in names if (match := re.match(r"([JB]\d{4}[+-]\d+[A-Za-z]*)_", name))}
+    if len(rows) < 4:
+        raise InputError(f"burn={burn} leaves {len(rows)} rows of {file}, too few to summarise.")
+    # Our own draws are a posterior of one model, whatever its parameters are called.
+    picked = Picked(names, rows) if export and model is None else pick_model(path, names, rows, model)
+    sizes = effective_sizes(picked.rows)
+    slowest = int(np.argmin(sizes))
+    diagnostics = Diagnostics(
+        sampler="MCMC",
+        sampler_reason="; ".join([f"read from a chain, less its first {dropped:.0%}", *picked.notes]),
+        slowest=picked.names[slowest],
+        model_odds=picked.odds or None,
+    )
+    owners: dict[str, str | None] = {name: owner for name in picked.names if (owner := owner_of(name))}
+    description = export.description if export and model is None else Description(owners=owners)
+    shuffled = np.random.default_rng(0).permutation(picked.rows)
+    samples = dict(zip(picked.names, np.ascontiguousarray(shuffled.T), strict=True))
     return {
-        "samples": dict(zip(names, np.ascontiguousarray(np.random.default_rng(0).permutation(rows).T), strict=True)),
+        "samples": {name: samples[name] for name in [*description.names, *samples]},
         "log_evidence": np.nan,
         "log_evidence_error": np.nan,
-        "ess": min(ess, sidecar["ess"]) if ours else ess,
-        "diagnostics": {
-            "sampler": "MCMC",
-            "sampler_reason": f"read from a chain, less its first {dropped:.0%}",
-            "slowest": names[worst],
-        },
-        "description": sidecar["description"] if ours else {"owners": owners},
+        "ess": min(float(sizes[slowest]), export.ess if export else np.inf),
+        "diagnostics": diagnostics.to_dict(),
+        "description": description.to_dict(),
     }
 
 
-def _rows(file: Path, parameters: int) -> Array:
-    with file.open(encoding="utf-8-sig") as text:
-        try:
-            blocks = [_numbers(lines) for lines in iter(lambda: text.readlines(BLOCK_BYTES), [])]
-        except ValueError as error:
-            raise InputError(f"{file} is not a table of numbers: {error}") from None
-    values, widths = map(np.concatenate, zip(*blocks or [_numbers([])], strict=True))
-    width = int(widths[0]) if len(widths) else 0
-    # A chain that is still running, or was killed, ends in part of a line.
-    count = len(widths) - int(len(widths) > 1 and widths[-1] < width)
-    if len(odd := np.flatnonzero(widths[:count] != width)):
-        raise InputError(f"In {file}, row {odd[0] + 1} has {widths[odd[0]]} numbers and the first has {width}.")
-    rows = values[: count * width].reshape(count, width)
-    if len(rows) < LEAST_ROWS or rows.shape[1] != parameters + EXTRA_COLUMNS:
+def _require_names_as_set_up(folder: Path, names: list[str]) -> None:
+    """enterprise_extensions lists the parameters again in its other files, which shows damage to pars.txt."""
+    priors = folder / "priors.txt"
+    listed = listed_names(priors.read_text(encoding="utf-8", errors="replace")) if priors.is_file() else []
+    own = [name for name in names if name != INDEX_COLUMN]
+    if len(listed) == len(own) and listed != own:
+        found, wanted = next(pair for pair in zip(own, listed, strict=True) if pair[0] != pair[1])
         raise InputError(
-            f"{file} has {len(rows)} rows of {rows.shape[1]} columns. With the {parameters} names in pars.txt, "
-            f"it needs at least {LEAST_ROWS} rows of {parameters + EXTRA_COLUMNS}."
+            f"{folder / 'pars.txt'} has {found} where priors.txt has {wanted}, so one of them was changed. "
+            "If pars.txt is right, delete priors.txt."
         )
-    if not np.isfinite(rows[:, :parameters]).all():
-        raise InputError(f"{file} holds parameter values that are not finite.")
-    return rows[:, :parameters]
+    if INDEX_COLUMN not in names and (folder / RUNTIME_FILE).is_file() and len(Models.read(folder).parameters) > 1:
+        raise InputError(f"{folder / RUNTIME_FILE} is a HyperModel's, but pars.txt has no {INDEX_COLUMN}.")
 
 
-def _numbers(lines: list[str]) -> tuple[Array, Index]:
-    """The numbers in these lines, and how many each line that has any holds."""
-    kept = [numbers for line in lines if (numbers := line.partition("#")[0].strip())]
-    words = compute.ascii_split_whitespace(pa.array(kept, pa.large_string()))
-    return words.flatten().cast(pa.float64()).to_numpy(), words.value_lengths().to_numpy()
+def _read_sidecar(file: Path, names: list[str], rows: Array) -> Export:
+    """The sidecar, once it is seen to be whole and to belong to this chain and these names."""
+    remedy = "Export the chain again; or delete that file to read the chain as another program's."
+    try:
+        record = json.loads(file.read_bytes())
+        version, checksum = record["format_version"], record.pop("checksum", None)
+        if version <= FORMAT_VERSION:
+            export = Export(float(record["ess"]), Description.from_dict(record["description"]))
+            if (version, checksum) == (1, None):
+                expected, same_values = (
+                    _names_in_version_1(export.description, names),
+                    record["first"] == rows[0].tolist(),
+                )
+            elif checksum == digest(json.dumps(record)):
+                expected, same_values = record["names"], record["values"] == _hash(rows)
+            else:
+                raise ValueError("its checksum differs")
+            if not 0 < export.ess < np.inf:
+                raise ValueError(f"its ess is {export.ess}")
+            count = int(record["rows"])
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as error:
+        raise InputError(f"{file} is damaged ({str(error)[:200]}). {remedy}") from None
+    if not version <= FORMAT_VERSION:
+        raise InputError(f"{file} has format version {version}; this release reads up to {FORMAT_VERSION}. Upgrade it.")
+    if names != expected:
+        raise InputError(f"pars.txt no longer has the names, in the order, that {file} records. {remedy}")
+    if count != len(rows) or not same_values:
+        raise InputError(f"The chain's {len(rows)} rows are not the {count} that {file} records. {remedy}")
+    return export
+
+
+def _names_in_version_1(description: Description, names: list[str]) -> list[str]:
+    """That format lists the columns only in its description, which a re-exported chain of another program lacks."""
+    described = list(dict.fromkeys([*description.names, *description.hyper_names]))
+    mentioned = {*description.physical_names, *description.owners, *description.replaced_priors}
+    if not mentioned.issubset(described or names):
+        raise ValueError(f"it describes {min(mentioned.difference(described or names))}, which is no column")
+    return described or names

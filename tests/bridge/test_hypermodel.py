@@ -68,6 +68,11 @@ def test_a_shared_population_counts_once():
         )
 
 
+def test_an_empirical_distribution_is_stretched_over_every_models_prior():
+    (amplitude,) = HyperModel([pta(Uniform(-16, -12)), pta(Uniform(-19, -13))]).params
+    assert (amplitude.type, amplitude.prior._defaults) == ("uniform", {"pmin": -19, "pmax": -12})
+
+
 def test_the_stock_class_is_refused_where_it_would_be_wrong():
     models = rivals()
     for wrong in ([models[0], models[0]], [models[1], pta()], [pta(), eh.Model(models[2]).as_pta()]):

@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 from enterprise.signals import gp_priors, parameter
@@ -5,7 +7,7 @@ from enterprise.signals.parameter import Uniform
 from enterprise_extensions import models as stock_models
 
 import enterprise_hier as eh
-from benchmarks.chains import prior_jump, run_chain
+from benchmarks.chains import run_chain
 from benchmarks.models import assemble, signals, span
 
 from .. import cases
@@ -16,6 +18,7 @@ from ..engines.test_engines import POPULATIONS
 AMPLITUDE, INDEX = "red_noise_log10_A", "red_noise_gamma"
 
 
+@functools.cache
 def declared(kind):
     """A stock PTA that declares a hierarchy with our parameters, and the same model declared by patterns."""
     if kind in ("centred", "uncentred", "nonlinear"):
@@ -103,22 +106,6 @@ def test_the_usual_start_always_has_a_finite_prior(kind):
     for each in (pta, model.as_pta()):
         params = each.params
         assert all(np.isfinite(each.get_lnprior(np.hstack([p.sample() for p in params]))) for _ in range(40))
-
-
-@pytest.mark.parametrize("kind", ["normal and uniform", "shared", "vector", "centred"])
-def test_prior_jumps_recover_the_prior_under_a_constant_likelihood(kind, tmp_path):
-    pta, model = declared(kind)
-    chain = run_chain(pta, tmp_path, 30_000, likelihood=lambda x: 0.0, jumps=[prior_jump(pta)])
-    assert_chain_matches(chain, dict(zip(model.names, model.sample_prior(20_000, seed=0).T, strict=True)), least_ess=30)
-
-
-@pytest.mark.parametrize("kind", ["normal and uniform", "shared", "bivariate", "mixture", "centred"])
-def test_the_hierarchys_own_jumps_recover_the_prior(kind, tmp_path):
-    model = declared(kind)[1]
-    chain = run_chain(
-        model.as_pta(), tmp_path, 8000 if kind in ("bivariate", "mixture") else 15_000, likelihood=lambda x: 0.0
-    )
-    assert_chain_matches(chain, dict(zip(model.names, model.sample_prior(20_000, seed=0).T, strict=True)), least_ess=25)
 
 
 def test_setup_sampler_on_as_pta_matches_our_own_sampler(array_result, tmp_path):

@@ -103,8 +103,8 @@ def test_the_corner_plot_marks_injected_values(one_result, tmp_path):
 def test_chain_folders_go_out_and_come_back(array_result, tmp_path):
     array_result.save_chain(tmp_path, cases.small_array())
     *x, log_posterior, log_likelihood, _, _ = np.loadtxt(tmp_path / "chain_1.txt")[7]
-    assert log_likelihood == pytest.approx(cases.small_array().log_likelihood(x[2:]), abs=1e-8)
-    assert log_posterior - log_likelihood == pytest.approx(cases.small_array().log_prior(x), abs=1e-8)
+    assert log_likelihood == pytest.approx(cases.small_array().log_likelihood(x[:4]), abs=1e-8)
+    assert log_posterior - log_likelihood == pytest.approx(cases.small_array().log_prior(x[4:] + x[:4]), abs=1e-8)
     back = eh.Result.load_chain(tmp_path)
     np.testing.assert_array_equal(np.sort(back.samples["gw_log10_A"]), np.sort(array_result.samples["gw_log10_A"]))
     assert back.ess <= array_result.ess

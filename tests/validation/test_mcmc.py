@@ -2,14 +2,16 @@
 
 import numpy as np
 import pytest
-from enterprise.signals.parameter import Uniform
+from enterprise.signals.parameter import Normal, Uniform
 from enterprise_extensions import models as stock_models
 
 import enterprise_hier as eh
 from benchmarks import models
 from benchmarks.chains import prior_jump, run_chain
+from enterprise_hier.bridge.presenting.hypermodel import HyperModel
 
-from ..cases import QUIET, assert_chain_matches
+from ..bridge.test_hypermodel import evidences, rivals
+from ..cases import AMPLITUDE, AMPLITUDES, QUIET, assert_chain_matches, pulsar, red_pta
 
 pytestmark = [pytest.mark.validation, pytest.mark.shared]
 
@@ -53,3 +55,18 @@ def test_enterprise_extensions_models_agree_with_their_chains(name, tmp_path):
         name, result, chain, f"largest shift {gap:.2f} sd", {entry["path"] for entry in model.likelihood.paths.values()}
     )
     assert_chain_matches(chain, result.samples)
+
+
+def test_a_hypermodels_odds_are_the_ratios_of_evidences(tmp_path):
+    np.random.seed(1)
+    both = HyperModel(rivals(), log_weights=[0.0, 0.5, -1.0])
+    sampler = both.setup_sampler(tmp_path)
+    sampler.stream.bit_generator.state = np.random.default_rng(1).bit_generator.state
+    sampler.sample(both.initial_sample(), 40_000, thin=2)
+    chain, exact = eh.Result.load_chain(tmp_path, model=0), evidences()
+    print(chain.diagnostics["model_odds"], exact / exact[0])
+    for index, (odds, error) in chain.diagnostics["model_odds"].items():
+        assert abs(odds - exact[int(index)] / exact[0]) < 4 * error < 0.4 * odds
+    assert len(chain.diagnostics["model_odds"]) == 2
+    first = eh.Model(red_pta([pulsar(0)]), {AMPLITUDE: eh.NormalPopulation(Normal(-14, 0.4), 0.5, AMPLITUDES)})
+    assert_chain_matches(chain, eh.sample(first, seed=1, **QUIET).samples)

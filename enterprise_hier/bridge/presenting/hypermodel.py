@@ -11,11 +11,11 @@ from enterprise_extensions import hypermodel
 
 from ...errors import InputError
 from ...priors.hierarchy import Factor, Hierarchy
-from ...results.model_chains import LOG_WEIGHTS_FILE, MODEL_PARAMETERS_FILE
+from ...results.model_chains import MODEL_PARAMETERS_FILE, Models
 from ...support.arrays import Array, Seed, open_unit, positions
 from ...support.files import replacing
 from .jumps import Jump
-from .pta import PosteriorPTA
+from .pta import Entry, PosteriorPTA
 from .stock_samplers import mend_fixed_range_jumps
 
 SWITCH_WEIGHT = 15
@@ -49,6 +49,10 @@ class HyperModel(hypermodel.HyperModel):
             index: given[index] if hasattr(given[index], "get_TNT") else posterior
             for index, posterior in enumerate(self._posteriors)
         }
+        namesakes: dict[str, list[Entry]] = {}
+        for parameter in (parameter for posterior in self._posteriors for parameter in posterior.params):
+            namesakes.setdefault(parameter.name, []).append(parameter)
+        self.params = [first.reaching(others) for first, *others in namesakes.values()]
         names = self.param_names[:-1]
         self._columns = [positions(posterior.param_names, names) for posterior in self._posteriors]
         self._densities = [marginal.whole for parameter in self.params for marginal in parameter.marginals]
@@ -93,14 +97,12 @@ class HyperModel(hypermodel.HyperModel):
     ) -> Any:
         """The stock sampler, with each hierarchy's jumps. The folder records the models' parameters and weights."""
         folder = Path(outdir)
-        weights = folder / LOG_WEIGHTS_FILE
-        if resume and weights.exists() and weights.read_text() != json.dumps(self._log_weights):
-            raise InputError(f"The chain in {folder} was begun with other log_weights: {weights.read_text()}.")
+        begun_with = Models.read(folder).log_weights if resume else None
+        if begun_with not in (None, self._log_weights):
+            raise InputError(f"The chain in {folder} was begun with other log_weights: {begun_with}.")
         sampler = super().setup_sampler(str(outdir), resume, sample_nmodel, *args, **kwargs)
-        names = {index: posterior.param_names for index, posterior in enumerate(self._posteriors)}
-        for name, record in ((MODEL_PARAMETERS_FILE, names), (LOG_WEIGHTS_FILE, self._log_weights)):
-            with replacing(folder / name) as partial:
-                partial.write_text(json.dumps(record))
+        with replacing(folder / MODEL_PARAMETERS_FILE) as partial:
+            partial.write_text(json.dumps(self._record().parameters))
 
         mend_fixed_range_jumps(sampler, self._densities)
         for index, posterior in enumerate(self._posteriors):
@@ -109,6 +111,17 @@ class HyperModel(hypermodel.HyperModel):
         if sample_nmodel and self.num_models > 1:
             sampler.addProposalToCycle(self._switch(sampler.stream), SWITCH_WEIGHT)
         return sampler
+
+    def summary(self, to_stdout: bool = False) -> str | None:
+        """The stock summary, and a line from which `Result.load_chain` learns the models' parameters and weights."""
+        text = super().summary() + self._record().as_line()
+        if not to_stdout:
+            return text
+        print(text)
+        return None
+
+    def _record(self) -> Models:
+        return Models({i: posterior.param_names for i, posterior in enumerate(self._posteriors)}, self._log_weights)
 
     def _stand_in(self, names: set[str]) -> tuple[Any, Hierarchy]:
         """The columns of `names`, and the product of their densities g."""

@@ -38,7 +38,8 @@ class JointParameter(Parameter):
         lows, highs = zip(*(marginal.reach for marginal in marginals), strict=True)
         reach = limits = min(lows), max(highs)
         if is_drawn_uniformly(name):
-            low, high = np.clip(reach, *self._densities[0].bounds).tolist()
+            first = marginals[0]
+            low, high = reach if first.safe is first.whole else first.safe.bounds
             limits, self._densities = (low, high), [Uniform(low, high)] * len(marginals)
         # enterprise_extensions reads the limits from here. It stretches an empirical distribution over
         # them only for a type that it knows, and its jumps are valid only if a chain stays inside.

@@ -1,6 +1,7 @@
 """A hierarchical posterior behind Enterprise's PTA interface."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
@@ -98,22 +99,24 @@ class PosteriorPTA:
         return sampler
 
     def summary(self, include_params: bool = True, to_stdout: bool = False) -> str | None:
-        listed = "\n".join(
-            f"{', '.join(f.label) or f.names[0]}: {f.population.describe()}" for f in self._prior.hierarchy.factors
-        )
-        text = f"{self._source.pta.summary(include_params=False)}\nPriors (enterprise_hier):\n{listed}\n"
+        lines = [self._source.pta.summary(include_params=False), "Priors (enterprise_hier):"]
+        for factor in self._prior.hierarchy.factors:
+            lines.append(f"{', '.join(factor.label) or factor.names[0]}: {factor.population.describe()}")
+        if include_params:
+            lines += ["params:", *map(repr, self.params)]
+        text = "\n".join(lines) + "\n"
         if not to_stdout:
             return text
         print(text)
         return None
 
-    def _entries(self) -> list["_Entry"]:
+    def _entries(self) -> list["Entry"]:
         """`params`: the hyperparameters, and then Enterprise's own, whose vectors stay vectors."""
         layout = [(name, [name], None) for name in self._prior.names if name not in self._source.owners]
         layout += [(name, flat_names(p), p.size) for name, p in sorted(self._source.parameters.items())]
         terms = [self.get_lnprior] + [lambda params: 0.0] * (len(layout) - 1)
         return [
-            _Entry(name, [self._marginals[entry] for entry in entries], size, term)
+            Entry(name, [self._marginals[entry] for entry in entries], size, term)
             for (name, entries, size), term in zip(layout, terms, strict=True)
         ]
 
@@ -129,7 +132,7 @@ class PosteriorPTA:
         return x
 
 
-class _Entry(JointParameter):
+class Entry(JointParameter):
     """One of `params`. Given all values, the first one's term is the whole joint prior."""
 
     _typename = "Hierarchical"
@@ -141,8 +144,15 @@ class _Entry(JointParameter):
     def _term(self, params: Mapping[str, Any]) -> float:
         return self._log_term(params)
 
+    def reaching(self, others: Sequence["Entry"]) -> "Entry":
+        """This parameter, with limits that hold the values of its namesakes in other models too."""
+        limits = [marginal.reach for entry in (self, *others) for marginal in entry.marginals]
+        reach = float(np.min(limits)), float(np.max(limits))
+        widened = [replace(marginal, reach=reach) for marginal in self.marginals]
+        return Entry(self.name, widened, self.size, self._log_term)
 
-def _collection(collection: Any, by_name: Mapping[str, _Entry]) -> Any:
+
+def _collection(collection: Any, by_name: Mapping[str, Entry]) -> Any:
     signals = [
         SimpleNamespace(
             signal_name=signal.signal_name,
