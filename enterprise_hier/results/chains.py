@@ -22,8 +22,8 @@ FORMAT_VERSION = 2
 # Marks a folder as independent draws with no burn-in, and keeps what the text files cannot.
 SIDECAR = "enterprise_hier.json"
 DEFAULT_BURN = 0.25
-# How far a model's ln L or log prior may lie from the values that a result keeps, and still be its model.
-SAME_MODEL = 1e-2
+# How far a model's log prior may lie from the values that a result keeps, and still be its model.
+SAME_PRIOR = 1e-3
 
 
 @dataclass(frozen=True)
@@ -78,15 +78,14 @@ def _hash(rows: Array) -> str:
 def _densities(posterior: Posterior, model: Any) -> Array:
     """The log posterior and log likelihood of each draw, shape (draws, 2), once `model` is seen to be theirs."""
     description, _, tables = posterior.records
-    physical = _columns(posterior, model.physical_names)
+    if description.fingerprints is not None and not description.fingerprints.matches(model.fingerprints):
+        raise InputError("This is not the result's model: its likelihood has other data, signals or correlations.")
     log_prior = model.log_prior(_columns(posterior, model.names))
-    comparisons = {"ln L": (tables.likelihood_check, model.log_likelihood(physical[: len(tables.likelihood_check)]))}
-    if description.sampled_names == model.names:
-        comparisons["log prior"] = tables.log_prior, log_prior[: len(tables.log_prior)]
-    for what, (kept, found) in comparisons.items():
-        if not (gap := np.abs(kept - found).max(initial=0.0)) < SAME_MODEL:
-            raise InputError(f"This is not the result's model: its {what} at the draws differs by up to {gap:.3g}.")
-    log_likelihood = model.log_likelihood(physical)
+    if description.sampled_names == model.names and len(tables.log_prior) == len(log_prior):
+        gap = np.abs(log_prior - tables.log_prior).max()
+        if not gap < SAME_PRIOR:
+            raise InputError(f"This is not the result's model: its log prior at the draws differs by up to {gap:.3g}.")
+    log_likelihood = model.log_likelihood(_columns(posterior, model.physical_names))
     return np.column_stack([log_likelihood + log_prior, log_likelihood])
 
 

@@ -194,7 +194,7 @@ def test_an_export_works_unchanged_in_the_optimal_statistic_and_la_forge(array_r
 
 
 def test_another_models_densities_are_not_written(array_result, tmp_path):
-    for other, what in [(cases.small_array("hd"), "ln L"), (cases.with_mu(Uniform(-17, -11)), "log prior")]:
+    for other, what in [(cases.small_array("hd"), "likelihood"), (cases.with_mu(Uniform(-17, -11)), "log prior")]:
         with pytest.raises(eh.InputError, match=f"not the result's model: its {what}"):
             array_result.save_chain(tmp_path, other)
     assert not list(tmp_path.iterdir())
