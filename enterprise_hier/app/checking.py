@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from ..engines.sampling import choose
+from ..engines.registry import choose
 from ..model import Model
 from ..results.diagnostics import path_lines
 from ..results.summary import prior_lines, text_table
@@ -55,7 +55,7 @@ def _pulsar_table(model: Model) -> str:
 
 def _sampler_line(plan: Plan, model: Model) -> str:
     chosen, reason = choose(model, build_sampler(plan.config.sampling))
-    line = f"Sampler: {type(chosen).__name__.lower()}, because {reason}."
+    line = f"Sampler: {chosen.name}, because {reason}."
     if decorrelation := plan.config.decorrelation:
         return f"Decorrelated with the {decorrelation.projection} projection. Without that: {line}"
     return line

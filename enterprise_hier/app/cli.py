@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError, SamplingError
+from .datasets import DATA_SETS, fetch
+from .outputs import UnfinishedRun, check_replaceable_report
 
 if TYPE_CHECKING:
     from ..results.result import Result
@@ -31,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return BAD_INPUT
-    except (SamplingError, OSError, MemoryError) as error:
+    except (SamplingError, UnfinishedRun, OSError, MemoryError) as error:
         print(f"failed: {error}", file=sys.stderr)
         return FAILED
     except KeyboardInterrupt:
@@ -73,10 +75,10 @@ def _parser() -> argparse.ArgumentParser:
     report = command(_report)
     report.add_argument("result", type=Path, help=result_help)
     report.add_argument("--out", type=Path, metavar="FILE", help="by default, report.html beside the result")
-    fetch = command(_fetch)
-    fetch.add_argument("dataset", choices=["epta-dr2"])
-    fetch.add_argument("--to", type=Path, metavar="DIR", help="by default, the user's cache folder")
-    fetch.add_argument("--url", help="a mirror that holds the same files")
+    download = command(_fetch)
+    download.add_argument("dataset", choices=DATA_SETS)
+    download.add_argument("--to", type=Path, metavar="DIR", help="by default, the user's cache folder")
+    download.add_argument("--url", help="a mirror that holds the same files")
     return parser
 
 
@@ -136,15 +138,14 @@ def _report(arguments: argparse.Namespace) -> None:
     path = arguments.out or folder / "report.html"
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report's name must end in .html, which {path} does not.")
+    check_replaceable_report(path)
     write_report(_load(arguments.result), path)
     print(path)
 
 
 def _fetch(arguments: argparse.Namespace) -> None:
     """Download a public data set, check it, and print its folder."""
-    from .datasets import fetch_epta_dr2
-
-    print(fetch_epta_dr2(arguments.to, arguments.url))
+    print(fetch(DATA_SETS[arguments.dataset], arguments.to, arguments.url))
 
 
 def _load(path: Path) -> "Result":

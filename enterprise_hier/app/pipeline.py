@@ -1,31 +1,67 @@
 """One config file in; a result and a report out; safe to kill at any moment."""
 
-import shutil
 import sys
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..engines.pooled.engine import Pooled
-from ..engines.sampling import choose, sample
+from ..engines.engine import Engine
+from ..engines.registry import choose
+from ..engines.sampling import sample
 from ..errors import InputError, SamplingError
+from ..execution.checkpoint import remove_checkpoint
 from ..model import Model
-from ..results.description import RunFacts
+from ..results.description import Description, RunFacts
 from ..results.diagnostics import Diagnostics
 from ..results.result import Result
 from ..results.tables import Tables
 from ..support.arrays import digest
-from ..support.files import exclusive
-from .config.building import build_recipe, build_sampler
+from ..support.files import Claim, exclusive
+from .checking import READING, signal_lines
+from .config.building import Built, build_recipe, build_sampler
 from .config.schema import Sampling
+from .outputs import FLOWS, REPORT, RESULT, RunFolder, after_sampling
 from .plan import Plan
 
-RESULT, REPORT, FLOWS, CHECKPOINT = "result.nc", "report.html", "flows.npz", "checkpoint"
+if TYPE_CHECKING:
+    from ..decorrelation.training import DecorrelatedModel
+
 # Enough for the medians and intervals of a plot.
 FIXED_PRIOR_ESS = 100
+
+
+@dataclass(frozen=True)
+class Run:
+    """What every step of a run needs."""
+
+    plan: Plan
+    built: Built
+    out: RunFolder
+    claim: Claim
+    executor: Executor | None
+    progress: bool
+
+    def say(self, line: str) -> None:
+        if self.progress:
+            print(line, file=sys.stderr)
+
+    def sample(self, model: Model, sampler: str | Engine, ess: float, seed: int | None, checkpoint: str) -> Result:
+        sampling = self.plan.config.sampling
+        return sample(
+            model,
+            sampler=sampler,
+            ess=ess,
+            seed=seed,
+            workers=sampling.workers,
+            executor=self.executor,
+            device=sampling.device,
+            checkpoint=self.out.checkpoint / checkpoint,
+            progress=self.progress,
+        )
 
 
 def run(plan: Plan, out: Path, command: str, overwrite: bool, progress: bool) -> Result | None:
@@ -33,101 +69,140 @@ def run(plan: Plan, out: Path, command: str, overwrite: bool, progress: bool) ->
     with _executor(plan.config.sampling) as (leads, executor):
         if not leads:
             return None
-        if out.exists() and not out.is_dir():
-            raise InputError(f"{out} is a file; --out needs a folder.")
-        finished = (out / RESULT).exists() and not overwrite
-        model = None if finished else plan.build().model
-        with exclusive(out):
-            if (out / RESULT).exists() and not overwrite:
-                result = _awaiting_report(plan, out)
-            else:
-                result = _sampled(plan, model or plan.build().model, out, executor, progress)
-                result = result.with_run(RunFacts(command, str(plan.path), plan.text))
-                # An earlier run's report must never stand beside this run's result.
-                (out / REPORT).unlink(missing_ok=True)
-                result.save(out / RESULT)
-            from .report import write_report
+        folder = RunFolder(out)
+        folder.check_free(overwrite)
+        built = plan.build()
+        with exclusive(out) as claim:
+            # Another run may have finished while the model was being built.
+            folder.check_free(overwrite)
+            return _run(Run(plan, built, folder, claim, executor, progress), command, overwrite)
 
-            write_report(result, out / REPORT)
-            for folder in (out / CHECKPOINT / "main", out / CHECKPOINT / "fixed", out / CHECKPOINT / "flows"):
-                shutil.rmtree(folder, ignore_errors=True)
-            if (out / CHECKPOINT).is_dir() and not any((out / CHECKPOINT).iterdir()):
-                (out / CHECKPOINT).rmdir()
+
+def _run(run: Run, command: str, overwrite: bool) -> Result:
+    for line in signal_lines(run.built.notes, only=READING):
+        run.say(line[0].upper() + line[1:])
+    earlier = _unfinished_result(run) if run.out.has_result and not overwrite else None
+    decorrelated = _decorrelated(run) if run.plan.config.decorrelation else None
+    new_flows = decorrelated if decorrelated and _lacks_flows(run.out, decorrelated, overwrite) else None
+    if earlier:
+        return _finished(run, earlier, run.out.path / RESULT, new_flows)
+
+    result = _sampled(run, decorrelated or run.built.model, command)
+    # Saved before anything else can fail. An earlier run's files stay until this one has all of its own.
+    is_replacing = run.out.has_result or (run.out.path / REPORT).exists()
+    saved = (run.out.new if is_replacing else run.out.path) / RESULT
+    run.claim.confirm()
+    result.save(saved)
+    return _finished(run, result, saved, new_flows)
+
+
+def _sampled(run: Run, model: Model, command: str) -> Result:
+    plan, sampling = run.plan, run.plan.config.sampling
+    result = run.sample(model, build_sampler(sampling), sampling.ess, sampling.seed, "main")
+    return result.with_run(RunFacts(command, str(plan.path), plan.text))
+
+
+def _unfinished_result(run: Run) -> Result:
+    """The folder's result, if this same run saved it and was stopped before its report."""
+    result = Result.load(run.out.path / RESULT)
+    stored = result.records.description
+    same_config = stored.run is not None and stored.run.config == run.plan.text
+    same_seed = run.plan.config.sampling.seed in (None, result.seed)
+    if not (same_config and same_seed and _has_same_likelihood(stored, run.built.model.describe())):
+        raise run.out.taken(RESULT, "is the result of another config, seed or data set")
     return result
 
 
-def _awaiting_report(plan: Plan, out: Path) -> Result:
-    """The result of this same run, if it was stopped while writing its report."""
-    if not (out / REPORT).exists() and (out / CHECKPOINT / "main").exists():
-        result = Result.load(out / RESULT)
-        earlier = result.records.description.run
-        if (
-            earlier
-            and earlier.config == plan.text
-            and plan.config.sampling.seed
-            in (
-                None,
-                result.seed,
-            )
-        ):
-            return result
-    raise InputError(f"{out / RESULT} is a finished result. Pass --overwrite to replace it, or choose another folder.")
+def _has_same_likelihood(stored: Description, now: Description) -> bool:
+    """The files that a config names may have changed, though its text has not."""
+    if stored.fingerprints and now.fingerprints:
+        return stored.fingerprints.matches(now.fingerprints)
+    # A result of format version 1 knows only its pulsars' residuals.
+    return [facts.residuals for facts in stored.data.values()] == [facts.residuals for facts in now.data.values()]
 
 
-def _sampled(plan: Plan, model: Model, out: Path, executor: Executor | None, progress: bool) -> Result:
-    sampling = plan.config.sampling
-    options: dict[str, Any] = {
-        "workers": sampling.workers,
-        "executor": executor,
-        "device": sampling.device,
-        "progress": progress,
-    }
-    target = _decorrelated(plan, model, out) if plan.config.decorrelation else model
-    result = sample(
-        target,
-        sampler=build_sampler(sampling),
-        ess=sampling.ess,
-        seed=sampling.seed,
-        checkpoint=out / CHECKPOINT / "main",
-        **options,
-    )
-    if plan.config.decorrelation:
-        target.save_flows(out / FLOWS)  # type: ignore[attr-defined]
-    if plan.config.report.shrinkage and model.replaced:
-        from ..analyses.figures import interval_table
+def _finished(run: Run, result: Result, saved: Path, flows: "DecorrelatedModel | None") -> Result:
+    """The steps after the sampling, whose `result` is in the file `saved`."""
+    out, config = run.out, run.plan.config
+    needs_fixed_prior = config.report.shrinkage and bool(run.built.model.replaced)
+    if flows:
+        with after_sampling(f"Writing {FLOWS}", saved):
+            flows.save_flows(out.new / FLOWS)
+    if needs_fixed_prior:
+        with after_sampling("The run under fixed priors", saved):
+            result = _with_fixed_prior(run, result)
+    with after_sampling("Writing the report", saved):
+        from .report import write_report
 
-        fixed = model.with_populations(None)
-        sampler = Pooled(batches=4, batch_size=1024) if isinstance(choose(fixed)[0], Pooled) else "auto"
-        if progress:
-            print("Sampling under the fixed priors, for the report's shrinkage plot.", file=sys.stderr)
-        try:
-            own = sample(
-                fixed,
-                sampler=sampler,
-                ess=FIXED_PRIOR_ESS,
-                seed=result.seed,
-                checkpoint=out / CHECKPOINT / "fixed",
-                **options,
-            )
-            return result.with_tables(Tables(fixed_prior=interval_table(own)).to_groups())
-        except SamplingError as error:
-            return result.with_diagnostics(Diagnostics(fixed_prior_failure=str(error)))
+        write_report(result, out.new / REPORT)
+    with after_sampling("Moving the outputs into place", saved):
+        result.save(out.new / RESULT)
+        run.claim.confirm()
+        out.publish([FLOWS, RESULT, REPORT] if flows else [RESULT, REPORT])
+
+    remove_checkpoint(out.checkpoint / "main")
+    if needs_fixed_prior:
+        remove_checkpoint(out.checkpoint / "fixed")
+    out.tidy([_kept_flows(run)] if config.decorrelation else [])
     return result
 
 
-def _decorrelated(plan: Plan, model: Model, out: Path) -> Model:
+def _with_fixed_prior(run: Run, result: Result) -> Result:
+    """The result with each pulsar's intervals under the PTA's own priors, or with why there are none."""
+    from ..analyses.figures import interval_table
+
+    run.say("Sampling under the fixed priors, for the report's shrinkage plot.")
+    fixed = run.built.model.with_populations(None)
+    try:
+        own = run.sample(fixed, choose(fixed).engine.brief(), FIXED_PRIOR_ESS, result.seed, "fixed")
+    except SamplingError as error:
+        run.say(f"There will be no shrinkage plot: {error}")
+        return result.with_diagnostics(Diagnostics(fixed_prior_failure=str(error)))
+    return result.with_tables(Tables(fixed_prior=interval_table(own)).to_groups())
+
+
+def _decorrelated(run: Run) -> "DecorrelatedModel":
+    """The model with the config's flows, or with flows that are trained once and kept with the checkpoint."""
     from ..decorrelation.training import DecorrelatedModel, decorrelate
 
-    settings, seed = plan.config.decorrelation, plan.config.sampling.seed or 0
+    model, settings = run.built.model, run.plan.config.decorrelation
     assert settings is not None
-    kept = out / CHECKPOINT / "flows" / f"{digest(settings.model_dump(), seed)}.npz"
-    if settings.flows:
-        if not (kept := plan.path.parent / settings.flows).is_file():
-            raise InputError(f"decorrelation.flows names {kept}, which does not exist.")
-    elif not kept.exists():
-        decorrelate(model, projection=settings.projection, recipe=build_recipe(settings), seed=seed).save_flows(kept)
-    decorrelated = DecorrelatedModel.load(kept, model)
+    path = run.plan.path.parent / settings.flows if settings.flows else _kept_flows(run)
+    if settings.flows and not path.is_file():
+        raise InputError(f"decorrelation.flows names {path}, which does not exist.")
+    if not path.exists():
+        seed = run.plan.config.sampling.seed or 0
+        trained = decorrelate(model, projection=settings.projection, recipe=build_recipe(settings), seed=seed)
+        trained.save_flows(path)
+    decorrelated = DecorrelatedModel.load(path, model)
     return decorrelated if settings.exact else decorrelated.uncorrected()
+
+
+def _kept_flows(run: Run) -> Path:
+    config = run.plan.config
+    assert config.decorrelation is not None
+    return run.out.checkpoint / "flows" / f"{digest(config.decorrelation.model_dump(), config.sampling.seed or 0)}.npz"
+
+
+def _lacks_flows(out: RunFolder, model: "DecorrelatedModel", overwrite: bool) -> bool:
+    """Whether the folder has yet to get the model's flows. Any other file in their place needs `overwrite`."""
+    path = out.path / FLOWS
+    if not path.exists():
+        return True
+    if _holds_flows_of(path, model):
+        return False
+    if not overwrite:
+        raise out.taken(FLOWS, "does not hold this run's flows")
+    return True
+
+
+def _holds_flows_of(path: Path, model: "DecorrelatedModel") -> bool:
+    try:
+        stored = model.load(path, model)
+    except (InputError, OSError):
+        return False
+    ours, theirs = (one.describe().prior.decorrelation for one in (model, stored))
+    return ours is not None and theirs is not None and ours.flows == theirs.flows
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from distributed import LocalCluster
 
 import enterprise_hier as eh
 from enterprise_hier.app import cli
+from enterprise_hier.app.outputs import check_replaceable_report
 from enterprise_hier.support.files import exclusive
 
 from .. import cases
@@ -44,6 +45,7 @@ def test_a_run_writes_the_right_result_and_never_overwrites_it(folder, capsys):
     assert cli.main(["compare", str(out), str(folder / "first.nc"), "--plot", str(folder / "both.png")]) == 0
     assert "ln Bayes factor" in capsys.readouterr().out
     assert cli.main(["report", str(folder / "first.nc")]) == 0
+    check_replaceable_report(folder / "report.html")
     assert (folder / "report.html").read_text() == page
 
 

@@ -12,8 +12,8 @@ from pydantic import TypeAdapter, ValidationError
 from scipy import stats
 
 from ...decorrelation.flows.recipe import Recipe
-from ...engines.nested.engine import Nested
-from ...engines.pooled.engine import Pooled
+from ...engines.engine import Engine
+from ...engines.registry import ENGINES, engine_named
 from ...errors import InputError, nearest
 from ...model import Model
 from ...populations import BivariateNormalPopulation, MixturePopulation, NormalPopulation, Population, UniformPopulation
@@ -58,12 +58,13 @@ def build_model(config: Config, folder: Path) -> Built:
     return Built(Model(assembly.pta, populations, same_pulsar=config.same_pulsar), assembly.notes)
 
 
-def build_sampler(sampling: Sampling) -> str | Nested | Pooled:
-    if sampling.sampler == "auto":
-        if sampling.settings:
-            raise InputError('sampling.settings needs sampler = "nested" or "pooled".')
-        return "auto"
-    return _with_settings(Nested() if sampling.sampler == "nested" else Pooled(), sampling.settings, "sampling")
+def build_sampler(sampling: Sampling) -> str | Engine:
+    if sampling.sampler != "auto":
+        return _with_settings(engine_named(sampling.sampler), sampling.settings, "sampling")
+    if sampling.settings:
+        names = " or ".join(f'"{engine.name}"' for engine in ENGINES)
+        raise InputError(f"sampling.settings needs sampler = {names}.")
+    return "auto"
 
 
 def build_recipe(decorrelation: Decorrelation) -> str | Recipe:

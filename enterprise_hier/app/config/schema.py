@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PlainValidator, TypeAdapter, ValidationError, create_model, model_validator
+from pydantic import AfterValidator, Field, PlainValidator, TypeAdapter, ValidationError, create_model, model_validator
 
+from ...engines.registry import ENGINES
 from ...errors import InputError
 from .bands import Band
 from .components import Signal
@@ -63,8 +64,15 @@ class Decorrelation(Table):
     flows: str | None = None
 
 
+def _known_sampler(name: str) -> str:
+    names = ["auto", *(engine.name for engine in ENGINES)]
+    if name not in names:
+        raise ValueError(f"{name!r} is none of {', '.join(names)}")
+    return name
+
+
 class Sampling(Table):
-    sampler: Literal["auto", "nested", "pooled"] = "auto"
+    sampler: Annotated[str, AfterValidator(_known_sampler)] = "auto"
     settings: dict[str, Any] = {}
     ess: Number = 1000
     seed: Whole | None = Field(default=None, ge=0)
