@@ -4,13 +4,14 @@ To add one, subclass `Delay`, `Process` or `Signal`, and enter it in `SIGNALS` a
 file. The config's keys, its errors and the building of the PTA all follow from that table.
 """
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from enterprise.signals import gp_bases, gp_priors, gp_signals, parameter
-from enterprise_extensions import chromatic, model_orfs
+from enterprise.signals import deterministic_signals, gp_bases, gp_priors, gp_signals, parameter
+from enterprise_extensions import chromatic, dropout, model_orfs
 from enterprise_extensions.chromatic import solar_wind
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -18,9 +19,11 @@ from ...errors import InputError
 from ...support.arrays import Array
 from .bands import Mask
 from .components import DAY, Delay, Part, Process, Signal, Site, as_argument, as_parameter
-from .fields import SignalPrior, Texts, fixed, uniform
+from .fields import Number, Prior, SignalPrior, Texts, Whole, fixed, uniform
 
 REFERENCE_MHZ = 1400
+# Their places in a pulsar's `planetssb`.
+EARTH, OUTER_PLANETS = 2, [4, 5, 6, 7]
 # How the EPTA's noise values name a dip: by its chromatic index and its window of start times.
 STORED_DIP = r"_expd-([\d.]+)_(\d+)_(\d+)_t0"
 # An MJD's prior, for which [first, last] is short.
@@ -89,7 +92,7 @@ class SolarWindProcess(Process):
     log10_rho: SignalPrior = uniform(-4, 2)
 
     def basis(self, site: Site, frequencies: Array) -> Any:
-        _require_planets(site.psr)
+        _require_planets(site.psr, [EARTH])
         return solar_wind.createfourierdesignmatrix_solar_dm(modes=frequencies)
 
 
@@ -100,10 +103,15 @@ class SolarWind(Delay):
     shared: bool = True
 
     def waveform(self, site: Site) -> Any:
-        _require_planets(site.psr)
-        density = as_argument(self.n_earth)
+        _require_planets(site.psr, [EARTH])
         is_shared = self.shared and self.n_earth.kind != "fixed"
-        return solar_wind.solar_wind(n_earth=density("n_earth") if is_shared else density)
+        return solar_wind.solar_wind(n_earth=_shared_density(self.n_earth) if is_shared else as_argument(self.n_earth))
+
+
+@functools.cache
+def _shared_density(prior: Prior) -> Any:
+    """Enterprise takes a parameter for one only if all pulsars hold the very same object."""
+    return as_parameter(prior)("n_earth")
 
 
 class Annual(Delay):
@@ -200,33 +208,93 @@ class Common(Process):
     span: Literal["array"] = "array"
     band: None = None
     log10_A: SignalPrior = uniform(-18, -11)
-    correlation: Literal["none", "hd", "monopole", "dipole"] = "none"
+    correlation: Literal["none", "hd", "monopole", "dipole", "binned", "legendre"] = "none"
+    #: Without the correlation of each pulsar with itself, which another process must then supply.
+    zero_diagonal: bool = False
+    #: The edges, in degrees, of the angles between pulsars that share a correlation.
+    bins: list[Number] = [1e-3, 30, 50, 80, 100, 120, 150, 180]
+    lmax: Annotated[Whole, Field(ge=0, le=20)] = 5
+    #: So many of the lowest frequencies are left uncorrelated.
+    uncorrelated_components: Annotated[Whole, Field(ge=0)] = 0
+    #: Whether each pulsar has a switch, `k_drop`, that takes the process out of it when below 0.5.
+    dropout: bool = False
+
+    @model_validator(mode="after")
+    def _keys_fit_correlation(self) -> Self:
+        applies = {
+            "zero_diagonal": self.correlation != "none",
+            "bins": self.correlation == "binned",
+            "lmax": self.correlation == "legendre",
+            "uncorrelated_components": self.correlation == "hd" and not self.zero_diagonal,
+            "dropout": self.correlation == "none" and self.spectrum == "powerlaw",
+        }
+        for key in sorted(self.model_fields_set & applies.keys()):
+            if not applies[key]:
+                raise ValueError(f"{key} has no meaning with this correlation and spectrum")
+        if len(self.bins) < 2 or min(np.diff(self.bins)) <= 0 or not 0 <= self.bins[0] < 0.01 or self.bins[-1] != 180:
+            raise ValueError("bins must rise from 0 to 180 degrees")
+        return self
 
     def basis(self, site: Site, frequencies: Array) -> Any:
         return gp_bases.createfourierdesignmatrix_red(modes=frequencies)
 
     def signal(self, site: Site, name: str, frequencies: Array, mask: Mask) -> Any:
-        variances, basis = self._variances(name, len(frequencies)), self.basis(site, frequencies)
+        count = len(frequencies)
+        variances, basis = self._variances(name, count), self.basis(site, frequencies)
         if self.correlation == "none":
             return gp_signals.BasisGP(variances, basis, name=name)
-        return gp_signals.BasisCommonGP(variances, basis, self._correlations(name), name=name)
+        return gp_signals.BasisCommonGP(variances, basis, self._correlations(name, count), name=name)
 
     def _variances(self, name: str, count: int) -> Any:
         if self.spectrum == "free":
             return gp_priors.free_spectrum(log10_rho=as_parameter(self.log10_rho, count)(f"{name}_log10_rho"))
         amplitude = as_parameter(self.log10_A)(f"{name}_log10_A")
         index = as_parameter(self.gamma)(f"{name}_gamma")
+        if self.dropout:
+            return dropout.dropout_powerlaw(log10_A=amplitude, gamma=index, k_drop=parameter.Uniform(0, 1))
         return gp_priors.powerlaw(log10_A=amplitude, gamma=index)
 
-    def _correlations(self, name: str) -> Any:
-        return getattr(model_orfs, f"{self.correlation}_orf")()
+    def _correlations(self, name: str, count: int) -> Any:
+        """enterprise_extensions' function, with the names and priors that its blocks give the parameters."""
+        diagonal = {"diag": 1e-20} if self.zero_diagonal else {}
+        suffix = "_zero_diag" if self.zero_diagonal else ""
+        if self.correlation == "binned":
+            values = parameter.Uniform(-1.0, 1.0, size=len(self.bins) - 1)(f"{name}_orf_bin{suffix}")
+            return model_orfs.bin_orf(params=values, bins=np.array(self.bins), **diagonal)
+        if self.correlation == "legendre":
+            coefficients = parameter.Uniform(-1.0, 1.0, size=self.lmax + 1)(f"{name}_orf_legendre{suffix}")
+            return model_orfs.legendre_orf(params=coefficients, **diagonal)
+        if self.uncorrelated_components >= count:
+            raise InputError(f"uncorrelated_components must be less than the {count} components")
+        if self.uncorrelated_components:
+            return model_orfs.freq_hd(params=[count, self.uncorrelated_components])
+        return getattr(model_orfs, f"{self.correlation}_orf")(**diagonal)
 
 
-def _require_planets(psr: Any) -> None:
-    """Refuse a pulsar that does not say where the Earth and the Sun were."""
-    earth, sun = getattr(psr, "planetssb", None), getattr(psr, "sunssb", None)
-    if earth is None or sun is None or not (np.linalg.norm(earth[:, 2, :3] - sun[:, :3], axis=1) > 0).all():
-        raise InputError("the pulsar's file lacks the positions of the Earth and the Sun (planetssb, sunssb)")
+class BayesEphem(Signal):
+    """Errors of the solar system's ephemeris: a drift of its frame, the outer planets' masses and Jupiter's orbit."""
+
+    common = True
+
+    name: None = None
+    model: Literal["setIII", "setIII_1980", "orbel", "orbel-v2"] = "setIII"
+    saturn_orbit: bool = False
+
+    def build(self, site: Site, name: str) -> Iterator[Part]:
+        for psr in site.peers:
+            _require_planets(psr, OUTER_PLANETS)
+        signal = deterministic_signals.PhysicalEphemerisSignal(model=self.model, sat_orb_elements=self.saturn_orbit)
+        yield Part("bayesephem", signal, f"a deterministic delay, in the model {self.model}")
+
+
+def _require_planets(psr: Any, planets: list[int]) -> None:
+    """Refuse a pulsar that does not say where these planets and the Sun were."""
+    places, sun = getattr(psr, "planetssb", None), getattr(psr, "sunssb", None)
+    if places is not None and sun is not None:
+        distances = np.linalg.norm(places[:, planets, :3] - sun[:, None, :3], axis=2)
+        if (distances > 0).all():
+            return
+    raise InputError(f"{psr.name}'s file lacks the positions of the planets and the Sun (planetssb, sunssb)")
 
 
 # Each key of [signals], in the order in which the signals are added to a pulsar.
@@ -242,4 +310,5 @@ SIGNALS: dict[str, type[Signal]] = {
     "dip": Dip,
     "gaussian_event": GaussianEvent,
     "gw": Common,
+    "bayesephem": BayesEphem,
 }
