@@ -5,7 +5,7 @@ from collections import defaultdict
 from ..engines.registry import choose
 from ..model import Model
 from ..results.diagnostics import path_lines
-from ..results.summary import prior_lines, text_table
+from ..results.summary import prior_lines
 from .config.assembly import Notes
 from .config.building import build_sampler
 from .plan import Plan
@@ -22,7 +22,7 @@ def check(plan: Plan) -> str:
         [f"{len(model.names)} parameters:", *_indented(model.names)],
         ["Priors:", *_indented(prior_lines(model.describe()))],
         ["Signals:", *_indented(signal_lines(built.notes))] if built.notes else [],
-        [_pulsar_table(model)],
+        ["Pulsars:", *_indented(_pulsar_lines(model))],
         [*path_lines(model.likelihood.paths), _sampler_line(plan, model)],
     ]
     return "\n\n".join("\n".join(block) for block in blocks if block)
@@ -47,10 +47,12 @@ def _indented(lines: list[str]) -> list[str]:
     return [f"  {line}" for line in lines]
 
 
-def _pulsar_table(model: Model) -> str:
+def _pulsar_lines(model: Model) -> list[str]:
     paths = model.likelihood.paths
-    rows = [[name, str(own.toas), paths[name]["path"], ", ".join(own.signals)] for name, own in model.data.items()]
-    return text_table(rows, ["pulsar", "TOAs", "path", "signals"])
+    return [
+        f"{name}: {own.toas} TOAs, {paths[name]['path']} path; {', '.join(own.signals)}"
+        for name, own in model.data.items()
+    ]
 
 
 def _sampler_line(plan: Plan, model: Model) -> str:

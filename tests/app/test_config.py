@@ -1,6 +1,9 @@
 """Configs: what they build, and what they refuse."""
 
+import re
 import shutil
+import tomllib
+from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
@@ -8,15 +11,41 @@ import pytest
 
 from benchmarks import models
 from enterprise_hier.app import cli
+from enterprise_hier.app.config.schema import Signals
 
 from .. import cases
-from .configs import config, model_of
+from .configs import CONFIG, config, model_of
 
 
 def test_init_writes_a_config_that_check_accepts(folder, capsys):
     path = str(folder / "new.toml")
     assert [cli.main(["init", path]), cli.main(["init", path]), cli.main(["check", path])] == [0, 2, 0]
-    assert "red_noise_gamma_sigma" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "red_noise_gamma_sigma" in said
+    assert re.search(r"dm_gp .all 3 pulsars.: 100 frequencies from .* array's span of .* span = .pulsar.", said)
+
+
+def test_the_template_holds_with_its_signals_switched_on():
+    text = (files("enterprise_hier.app") / "templates" / "config.toml").read_text()
+    table = text[text.index("\n[signals]") : text.index("# All parameters")]
+    signals = Signals.model_validate(tomllib.loads(re.sub(r"(?m)^# (\[|\w+ = )", r"\1", table))["signals"])
+    assert signals.band_noise[0].bands == list(signals.bands)
+
+
+@pytest.mark.parametrize("source", ["files", "builder"])
+def test_two_data_sets_of_one_pulsar_can_be_declared(folder, source):
+    psr = cases.pulsar(0)
+    other = cases.renamed(cases.pulsar(7), psr.name + "ao")
+    other.pos, other.theta, other.phi = psr.pos, psr.theta, psr.phi
+    other.save_feather(str(folder / "data" / "other.feather"))
+    (folder / "mine.py").write_text(
+        "from pathlib import Path\nfrom tests.cases import red_pta\n"
+        "from enterprise_hier.app.config.pulsars import read_feather\n"
+        "build = lambda: red_pta([read_feather(f) for f in Path(__file__).parent.glob('data/*')])"
+    )
+    text = 'pta = "mine.py:build"' if source == "builder" else CONFIG.replace('"hd"', '"none"')
+    (folder / "run.toml").write_text(f'same_pulsar = [["{psr.name}", "{other.name}"]]\n{text}')
+    assert model_of(folder / "run.toml").source.same_pulsar == ((psr.name, other.name),)
 
 
 def test_every_family_and_each_pulsars_own_signals(folder, capsys):
@@ -71,6 +100,14 @@ def test_every_family_and_each_pulsars_own_signals(folder, capsys):
         ("[signals]", "[signals]\nseed = 3", "belongs under [sampling]"),
         ("[0.3, 1.2]", "[1.2, 0.3]", "reversed bounds"),
         ("[0.3, 1.2]", "[-1, 1]", "must be positive"),
+        ("seed = 1", 'sampler = "poled"', "none of auto, pooled"),
+        ("seed = 1", "settings = { batches = 4 }", 'needs sampler = "pooled"'),
+        ("seed = 1", 'sampler = "pooled"\nsettings = { batchs = 4 }', "did you mean 'batches'"),
+        ("seed = 1", 'mpi = true\nscheduler = "tcp://127.0.0.1:1"', "either a Dask scheduler or MPI"),
+        ("[data]", 'pta = "mine.py:build"\n[data]', "give either"),
+        ("[data]", '[data]\nexclude = "J0"', "data.exclude names"),
+        ("[data]", 'same_pulsar = ["J0", "J1"]\n[data]', "same_pulsar"),
+        ("[signals]", "[signals]\npulsars.J0.gw = false", "belongs under [signals]"),
         ("seed = 1", "seed = ", "not valid TOML"),
         ("seed = 1", "seed = true", "sampling.seed"),
         ("*.feather", "*.fether", "No file matches"),

@@ -33,7 +33,7 @@ def assemble(psrs: Sequence[Any], signals: Signals, data: Data, noise: Mapping[s
     """The PTA. Noise values come from `noise`, or with None from each pulsar's own dictionary."""
     _check_names(psrs, signals)
     array_span = span_of([psr.toas for psr in psrs])
-    sharing = None if noise is None else [*(psr.name for psr in psrs), *data.exclude]
+    sharing = None if noise is None else {*(psr.name for psr in psrs), *data.exclude}
     # Enterprise correlates only those pulsars that were given the very same class of signal.
     common = _parts(Site(psrs[0], psrs, array_span, signals.bands, noise={}), signals, common=True)
     collections, notes, constants = [], {}, {}
@@ -71,10 +71,10 @@ def _not_ignored(values: Mapping[str, Any], patterns: Sequence[str]) -> dict[str
     return {key: value for key, value in values.items() if not any(fnmatchcase(key, p) for p in patterns)}
 
 
-def _white_entries(psr: Any, signals: Signals, values: Mapping[str, Any], names: Sequence[str] | None) -> list[Entry]:
+def _white_entries(psr: Any, signals: Signals, values: Mapping[str, Any], names: set[str] | None) -> list[Entry]:
     """The pulsar's white-noise entries. `names` are the pulsars that share the `values`; None if they are its own."""
     white = white_values(values)
-    entries = entries_of(psr.name, [*by_value(psr.backend_flags), *signals.bands], white, names or [psr.name])
+    entries = entries_of(psr.name, [*by_value(psr.backend_flags), *signals.bands], white, names or {psr.name})
     if names is None and white and not entries:
         raise InputError(
             f"{psr.name}'s file stores its white noise under another name, as in {next(iter(white))}, so it would "

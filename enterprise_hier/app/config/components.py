@@ -1,5 +1,6 @@
 """What the kinds of signal are made of: priors, Fourier frequencies, spectra and sets of TOAs."""
 
+import glob
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -58,18 +59,17 @@ class Site:
         """The TOAs of a declared band or of a backend; with None, all. Some peer must have such TOAs."""
         if band is None:
             return Band().mask(self.psr)
+        chosen = self.bands.get(band) or Band(backends=[glob.escape(band)])
+        if any(chosen.mask(psr).any() for psr in [self.psr, *self.peers]):
+            return chosen.mask(self.psr)
         if band in self.bands:
-            if not any(self.bands[band].mask(psr).any() for psr in self.peers):
-                whose = self.psr.name if len(self.peers) == 1 else "any pulsar"
-                raise InputError(f"the band {band!r} holds no TOA of {whose}")
-            return self.bands[band].mask(self.psr)
+            whose = self.psr.name if len(self.peers) == 1 else "any pulsar"
+            raise InputError(f"the band {band!r} holds no TOA of {whose}")
         backends = {backend for psr in self.peers for backend in by_value(psr.backend_flags)}
-        if band not in backends:
-            raise InputError(
-                f"{band!r} is neither under [signals.bands] nor a backend. "
-                f"The nearest are {nearest(band, [*self.bands, *backends])}"
-            )
-        return np.asarray(self.psr.backend_flags) == band
+        raise InputError(
+            f"{band!r} is neither under [signals.bands] nor a backend. "
+            f"The nearest are {nearest(band, [*self.bands, *backends])}"
+        )
 
 
 @dataclass(frozen=True)

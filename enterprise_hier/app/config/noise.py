@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -77,15 +77,14 @@ def white_values(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if value is not None and WHITE_WORD.search(key)}
 
 
-def entries_of(pulsar: str, labels: Collection[str], white: Mapping[str, Any], names: Collection[str]) -> list[Entry]:
+def entries_of(pulsar: str, labels: Collection[str], white: Mapping[str, Any], names: Set[str]) -> list[Entry]:
     """The pulsar's entries among the `white` values. A key that may be meant for it, but is not its own, is refused.
 
     `labels` are its backends and bands, and `names` those of all pulsars that were read.
     """
     entries, strays = [], []
     for key, value in white.items():
-        # Of J1713+0747 and J1713+0747_gbt, the longer name owns a key that starts with both.
-        owner = max((name for name in names if key.startswith(f"{name}_")), key=len, default=None)
+        owner = _owner(key, names)
         if owner == pulsar:
             entries.append(_entry(key, key.removeprefix(f"{pulsar}_"), value))
         elif owner is None:
@@ -97,6 +96,16 @@ def entries_of(pulsar: str, labels: Collection[str], white: Mapping[str, Any], n
                 f"so it would be lost. Rename it. {TO_IGNORE}"
             )
     return entries
+
+
+def _owner(key: str, names: Set[str]) -> str | None:
+    """Of J1713+0747 and J1713+0747_gbt, the longer name owns a key that starts with both."""
+    start = key
+    while "_" in start:
+        start = start.rpartition("_")[0]
+        if start in names:
+            return start
+    return None
 
 
 def _entry(key: str, rest: str, value: Any) -> Entry:

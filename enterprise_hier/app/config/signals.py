@@ -7,6 +7,7 @@ file. The config's keys, its errors and the building of the PTA all follow from 
 import functools
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -50,6 +51,12 @@ class Dispersion(Process):
         if self.convention == "temponest":
             return gp_bases.createfourierdesignmatrix_dm_tn(modes=frequencies)
         return gp_bases.createfourierdesignmatrix_dm(modes=frequencies)
+
+    def build(self, site: Site, name: str) -> Iterator[Part]:
+        unusual = "span" not in self.model_fields_set and len(site.peers) > 1
+        aside = ' (enterprise_extensions takes each pulsar\'s own: span = "pulsar")' if unusual else ""
+        for part in super().build(site, name):
+            yield replace(part, note=part.note + aside)
 
 
 class Chromatic(Process):
