@@ -7,7 +7,10 @@ import numpy as np
 
 import enterprise_hier as eh
 from enterprise_hier.app.config.pulsars import read_feather
-from enterprise_hier.plotting import figures as plots
+from enterprise_hier.plotting import style as plots
+from enterprise_hier.plotting.densities import draw_contours, span
+from enterprise_hier.plotting.figures import overlaid
+from enterprise_hier.plotting.labels import label as symbol
 
 from . import models
 
@@ -15,8 +18,9 @@ OUT = Path("out/paper")
 INJECTED = dict(zip(models.NOISE, (-13.6, 3.2, -13.3, 2.0), strict=True))
 
 
+@plots.styled()
 def losses(variants):
-    figure, axes = plots.panels(4, columns=2, size=(4.5, 3.0))
+    figure, axes = plots.panels(4, "page", 2.4, least_width=3)
     flows = [
         (f"{label}: {part.replace('_', '-')}", getattr(model.prior.flows, part))
         for label, model in variants.items()
@@ -41,7 +45,7 @@ def flow_draws(variants):
             for name, m in (("exact prior", model), ("flows", model.uncorrected()))
         }
         for number, names in ((3, model.prior.tilde_names), (4, model.physical_names)):
-            plots.finished(plots.overlaid(sets, names), OUT / f"figure{number}_{label}.png")
+            plots.finished(overlaid(sets, names), OUT / f"figure{number}_{label}.png")
 
 
 def hyperpriors(model, truth):
@@ -53,7 +57,7 @@ def hyperpriors(model, truth):
             results[f"{label}, {nlive} live points"] = result
             print(label, nlive, result, "i-nessai's own:", result.diagnostics["nessai"])
     sets = {label: result.samples for label, result in results.items()}
-    plots.finished(plots.overlaid(sets, model.physical_names, truth), OUT / "figure5_hyperpriors.png")
+    plots.finished(overlaid(sets, model.physical_names, truth), OUT / "figure5_hyperpriors.png")
     print(
         eh.compare({label: result for label, result in results.items() if "4000" in label}).shifts[
             "uniform, 4000 live points"
@@ -74,18 +78,18 @@ def dependence(by_label):
         )
 
 
+@plots.styled()
 def correlations(results, pulsar, truth):
-    figure, axes = plots.panels(2 * len(results), columns=len(results), size=(3.6, 3.2))
+    figure, axes = plots.panels(2 * len(results), "page", 2.3, least_width=7 / len(results))
     cases = [(signal, label) for signal in ("red_noise", "dm_gp") for label in results]
     for panel, (signal, label) in zip(axes, cases, strict=True):
         names = [f"{pulsar}_{signal}_{part}" for part in ("gamma", "log10_A")]
         x, y = (results[label].samples[name] for name in names)
-        plots.contours(
-            panel, x, y, [plots.span([r.samples[name] for r in results.values()]) for name in names], plots.BLUE
-        )
+        draw_contours(panel, x, y, plots.BLUE, results[label].ess)
+        xlim, ylim = (span([result.samples[name] for result in results.values()]) for name in names)
         panel.plot(*(truth[name] for name in names), "+", color=plots.RED)
         title = f"{label}: r = {np.corrcoef(x, y)[0, 1]:.3f}"
-        panel.set(title=title, xlabel=f"{signal} gamma", ylabel=f"{signal} log10_A")
+        panel.set(title=title, xlim=xlim, ylim=ylim, xlabel=symbol(names[0]), ylabel=symbol(names[1]))
         print(signal, title)
     plots.finished(figure, OUT / "figure7_correlations.png")
 

@@ -1,12 +1,16 @@
 from .analyses.calibration import calibrate as calibrate
 from .analyses.comparison import compare as compare
+from .analyses.detection.dropout import dropout as dropout
+from .analyses.detection.significance import significance as significance
+from .analyses.detection.statistic import optimal_statistic as optimal_statistic
 from .analyses.figures import plot_populations as plot_populations
 from .analyses.figures import plot_shrinkage as plot_shrinkage
-from .analyses.figures import plot_spectra as plot_spectra
 from .analyses.outliers import leave_one_out as leave_one_out
 from .analyses.reweighting.reweight import reweight as reweight
 from .analyses.sensitivity import sensitivity as sensitivity
 from .analyses.simulation import simulate as simulate
+from .analyses.spectra import plot_free_spectrum as plot_free_spectrum
+from .analyses.spectra import plot_spectra as plot_spectra
 from .app.datasets import fetch_epta_dr2 as fetch_epta_dr2
 from .bridge.presenting.parameters import FlowParameter as FlowParameter
 from .bridge.presenting.parameters import HyperParameter as HyperParameter

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import stats
@@ -16,6 +16,7 @@ from ..errors import InputError
 from ..execution.progress import Progress
 from ..execution.runner import Parcel, Runner, Task
 from ..model import Model
+from ..plotting.labels import Labels, label
 from ..results.result import Result
 from ..results.summary import text_table
 from ..support.arrays import Array
@@ -24,6 +25,8 @@ from .simulation import simulate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from ..plotting.style import Width
 
 LOG_LIKELIHOOD = "ln L"
 DRAWS = 199
@@ -65,49 +68,22 @@ class Calibration:
         table = text_table(rows, ["quantity", "p-value"])
         return f"{verdict} over {len(self.ranks[LOG_LIKELIHOOD])} simulations\n\n{table}"
 
-    def plot_ranks(self, path: PathLike | None = None) -> "Figure":
+    def plot_ranks(self, path: PathLike | None = None, *, labels: Labels = None, width: "Width" = "page") -> "Figure":
         """Rank histograms, with the band that holds 99% of uniform counts; at most the 36 least uniform."""
-        from ..plotting.figures import BLUE, GREY, finished, panels, plain
+        from ..plotting.calibration import rank_histograms
+        from ..plotting.style import finished
 
-        p_values, bins = self.p_values, 10
+        p_values = self.p_values
         shown = set(sorted(p_values, key=p_values.__getitem__)[:36])
-        names = [name for name in self.ranks if name in shown]
-        figure, axes = panels(len(names), size=(2.8, 1.9))
-        for panel, name in zip(axes, names, strict=True):
-            panel.axhspan(
-                *stats.binom.ppf([0.005, 0.995], len(self.ranks[name]), 1 / bins), color=GREY, alpha=0.2, linewidth=0
-            )
-            panel.hist(self.ranks[name], bins, range=(0, 1), color=BLUE, histtype="step", linewidth=1.5)
-            panel.set_title(plain(name, 34), fontsize=8)
-        figure.supxlabel("rank of the injected value", fontsize=10)
-        return finished(figure, path)
+        titled = [(label(name, labels, 28), ranks) for name, ranks in self.ranks.items() if name in shown]
+        return finished(rank_histograms(titled, width), path)
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
+    def plot(self, path: PathLike | None = None, *, width: "Width" = "column") -> "Figure":
         """The P-P plot, with the pointwise 68%, 95% and 99.7% bands."""
-        from ..plotting.figures import BLUE, GREY, RED, finished, panels
+        from ..plotting.calibration import pp_plot
+        from ..plotting.style import finished
 
-        figure, (axes,) = panels(1, size=(5.0, 5.0))
-        count, grid = len(self.ranks[LOG_LIKELIHOOD]), np.linspace(0, 1, 201)
-        for level in (0.68, 0.95, 0.997):
-            axes.fill_between(
-                grid, *np.divide(stats.binom.interval(level, count, grid), count), color=GREY, alpha=0.15, linewidth=0
-            )
-        for name, ranks in self.ranks.items():
-            style: dict[str, Any] = (
-                {"color": RED, "label": name}
-                if name == LOG_LIKELIHOOD
-                else {"color": BLUE, "alpha": 0.5, "linewidth": 0.8}
-            )
-            axes.plot(grid, np.searchsorted(np.sort(ranks), grid) / count, **style)
-        axes.set(
-            xlabel="credible level",
-            ylabel="share of simulations below it",
-            title=f"p = {self.p_value:.2g}",
-            xlim=(0, 1),
-            ylim=(0, 1),
-        )
-        axes.legend(frameon=False)
-        return finished(figure, path)
+        return finished(pp_plot(self.ranks, LOG_LIKELIHOOD, self.p_value, width), path)
 
 
 def calibrate(

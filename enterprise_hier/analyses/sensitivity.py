@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..importance.weights import effective_size, shifts
+from ..plotting.labels import Labels, label
 from ..results.result import Result
 from ..results.summary import text_table
 from ..results.tables import LEVELS
@@ -16,6 +17,8 @@ from ..support.files import PathLike
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from ..plotting.style import Width
 
 POWERS = (0.8, 1.25)
 # A tilt multiplies the prior by exp(±TILT (2q - 1)), where q is the prior's own quantile.
@@ -83,17 +86,17 @@ class Sensitivity:
 
     __str__ = summary
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
+    def plot(self, path: PathLike | None = None, *, labels: Labels = None, width: "Width | None" = None) -> "Figure":
         """The shared parameters, and the pulsars' own that move most."""
-        from ..plotting.figures import finished, heatmap, panels, table_size
+        from ..plotting.heatmaps import heatmaps
+        from ..plotting.style import finished
 
         table = self.largest_shifts
         shown = [*range(self.shared), *(self.shared + np.argsort(-np.nanmax(table[self.shared :], axis=1))[:8])]
-        figure, (axes,) = panels(1, size=table_size(len(shown), len(self.hyperparameters) + 2))
-        columns = [name + " *" * (name in self.flags) for name in self.hyperparameters]
-        heatmap(axes, table[shown], [self.parameters[i] for i in shown], columns, "Largest shift of the mean (sd)", 0.6)
-        axes.set_xlabel("hyperprior changed (* flagged)")
-        return finished(figure, path)
+        rows = [label(self.parameters[i], labels) for i in shown]
+        columns = [label(name, labels) + " *" * (name in self.flags) for name in self.hyperparameters]
+        titled = {"Largest shift of the mean (sd)": table[shown]}
+        return finished(heatmaps(titled, rows, columns, "Hyperprior changed (* flagged)", 0.6, width), path)
 
 
 def sensitivity(result: Result) -> Sensitivity:

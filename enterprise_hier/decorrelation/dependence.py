@@ -7,6 +7,7 @@ import numpy as np
 
 from ..errors import InputError
 from ..model import Model
+from ..plotting.labels import Labels, label
 from ..results.result import Result
 from ..results.summary import text_table
 from ..support.arrays import Array, Seed
@@ -15,6 +16,8 @@ from .metrics import explained_variance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from ..plotting.style import Width
 
 DRAWS_RANGE = (100, 1_000_000)
 
@@ -32,13 +35,13 @@ class Independence:
         """The independence score, E[Var(θ | Λ)] / Var(θ) = 1 - R²."""
         return 1 - self.r2
 
-    def plot(self, path: PathLike | None = None) -> "Figure":
-        from ..plotting.figures import finished, heatmap, panels, table_size
+    def plot(self, path: PathLike | None = None, *, labels: Labels = None, width: "Width | None" = None) -> "Figure":
+        from ..plotting.heatmaps import heatmaps
+        from ..plotting.style import finished
 
-        figure, axes = panels(2, size=table_size(*self.r2.shape))
-        for panel, values, title in zip(axes, (self.score, self.r2), ("Independence score", "R²"), strict=True):
-            heatmap(panel, values, self.physical_names, self.hyper_names, title)
-        return finished(figure, path)
+        rows, columns = ([label(name, labels) for name in names] for names in (self.physical_names, self.hyper_names))
+        titled = {"Independence score": self.score, "$R^2$": self.r2}
+        return finished(heatmaps(titled, rows, columns, width=width), path)
 
     def __str__(self) -> str:
         rows = (

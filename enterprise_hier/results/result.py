@@ -4,12 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..errors import InputError
+from ..plotting.labels import Labels
 from ..support.files import PathLike
 from .posterior import Posterior
 from .summary import summarise
+from .table import paper_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from ..plotting.style import Width
 
 MAX_CORNER = 24
 
@@ -37,23 +41,50 @@ class Result(Posterior):
         """A table of the posterior, with the evidence and how it was reached; beside `truth`, if given."""
         return summarise(self, truth)
 
+    def table(
+        self,
+        format: str = "latex",
+        names: str | Sequence[str] | None = None,
+        *,
+        level: float = 0.9,
+        labels: Labels = None,
+    ) -> str:
+        """Medians and central intervals of `names` (or patterns; by default all) as "latex", "csv" or "markdown".
+
+        Names are escaped. `labels`, by name, are the user's own markup.
+        """
+        shown = list(dict.fromkeys([*self.shared_names, *self.samples])) if names is None else self.select(names)
+        return paper_table(self, format, shown, level, labels)
+
     def plot_corner(
         self,
         names: str | Sequence[str] | None = None,
         *,
         truth: Mapping[str, float] | None = None,
         path: PathLike | None = None,
+        others: "Mapping[str, Result] | None" = None,
+        title: str = "",
+        labels: Labels = None,
+        width: "Width | None" = None,
     ) -> "Figure":
-        """A corner plot of `names` (or patterns): by default all of a small model, or else the shared ones."""
+        """A corner plot of `names` (or patterns): by default all of a small model, or else the shared ones.
+
+        `others` are results to draw over it, by their titles in the legend; `title` is this one's.
+        """
         from ..plotting.figures import corner_plot, finished
 
         if names is not None:
             shown = self.select(names)
         else:
             shown = list(self.samples) if len(self.samples) <= 12 else (self.shared_names or list(self.samples))[:12]
-        if len(shown) > MAX_CORNER:
-            raise InputError(f"A corner plot shows at most {MAX_CORNER} parameters, not {len(shown)}.")
-        return finished(corner_plot({name: self.samples[name] for name in shown}, truth or {}), path)
+        if not 0 < len(shown) <= MAX_CORNER:
+            raise InputError(f"A corner plot shows at least 1 and at most {MAX_CORNER} parameters, not {len(shown)}.")
+        others = {} if others is None else others
+        are_results = isinstance(others, Mapping) and all(isinstance(other, Result) for other in others.values())
+        if not are_results or title in others:
+            raise InputError("others must be a dictionary of results, each under a title of its own.")
+        sets = {str(key): (result.samples, result.ess) for key, result in {title: self, **others}.items()}
+        return finished(corner_plot(sets, shown, truth or {}, labels, width), path)
 
     def save(self, path: PathLike) -> None:
         """Write a netCDF file that ArviZ opens. An existing file is replaced only once the new one is whole."""

@@ -89,7 +89,7 @@ def test_the_plots_show_the_results_numbers(array_result):
     for line, result in ((own, fixed), (pooled, array_result)):
         np.testing.assert_allclose(line.get_xdata(), [np.median(result.samples[name]) for name in model.replaced])
     frequencies, rms = 10 ** np.array(eh.plot_spectra(array_result, model).axes[0].lines[1].get_data())
-    expected = utils.powerlaw(np.repeat(frequencies, 2), np.median(draws["gw_log10_A"][:500]), 3.0)[::2]
+    expected = utils.powerlaw(np.repeat(frequencies, 2), np.median(draws["gw_log10_A"][:1000]), 3.0)[::2]
     np.testing.assert_allclose(rms, np.sqrt(expected), rtol=1e-3)
 
 

@@ -1,0 +1,1 @@
+"""The background paper's tests: the optimal statistic, its significance, and dropout factors."""

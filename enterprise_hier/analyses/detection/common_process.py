@@ -1,0 +1,109 @@
+"""One common process of a model, and each pulsar's data filtered for it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...errors import InputError, SamplingError
+from ...likelihood.array import ArrayLikelihood
+from ...likelihood.filtering import Filter
+from ...likelihood.spectra import Process
+from ...support.arrays import Array, positions
+
+
+@dataclass(frozen=True, eq=False)
+class CommonProcess:
+    """The signal named `label`. `members` maps the place of each pulsar that has it to its process there."""
+
+    likelihood: ArrayLikelihood
+    label: str
+    members: dict[int, Process]
+
+    @property
+    def pulsars(self) -> list[str]:
+        return [self.likelihood.terms[p].pulsar for p in self.members]
+
+    @property
+    def first(self) -> Process:
+        return next(iter(self.members.values()))
+
+    def variances(self, x: Array) -> Array:
+        """The first pulsar's φ at points of shape (batch, physical_names)."""
+        spectrum = self.first.spectrum
+        return spectrum(x[:, positions(spectrum.names, self.likelihood.names)])
+
+    def frequencies(self) -> Array:
+        """Each column's frequency in Hz, which all pulsars must share."""
+        shared = self.first.frequencies
+        if shared is None:
+            raise InputError(f"{self.label} is not on a basis of sines and cosines, which this needs.")
+        for pulsar, process in zip(self.pulsars, self.members.values(), strict=True):
+            own = process.frequencies
+            if own is None or own.shape != shared.shape or not np.allclose(own, shared, rtol=1e-9, atol=0):
+                raise InputError(
+                    f"{self.label} has other frequencies in {pulsar} than in {self.pulsars[0]}, so their "
+                    "correlation has no meaning. Give the signal the whole array's Tspan."
+                )
+        return shared
+
+
+def common_processes(likelihood: ArrayLikelihood) -> dict[str, CommonProcess]:
+    """Every process whose spectrum two or more pulsars share, by its signal's name."""
+    members: dict[str, dict[int, Process]] = defaultdict(dict)
+    for p, term in enumerate(likelihood.terms):
+        for process in term.processes:
+            if process.common:
+                members[process.label][p] = process
+    return {label: CommonProcess(likelihood, label, own) for label, own in members.items() if len(own) > 1}
+
+
+def correlated_processes(likelihood: ArrayLikelihood) -> list[tuple[CommonProcess, Array]]:
+    """Each correlated process, with its correlations between pulsars: a matrix with a zero diagonal."""
+    coupling = likelihood.common.coupling
+    correlations = coupling.correlations if coupling else ()
+    return [
+        (process, correlation.between)
+        for correlation in correlations
+        for process in common_processes(likelihood).values()
+        if process.first.spectrum is correlation.spectrum
+    ]
+
+
+def find_process(likelihood: ArrayLikelihood, signal: str | None) -> CommonProcess:
+    """The common process named `signal`: by default the only one, or the only one whose name has "gw" in it."""
+    found = common_processes(likelihood)
+    if not found:
+        raise InputError("The model has no common process: no two pulsars share a spectrum with a free parameter.")
+    backgrounds = [label for label in found if "gw" in label.lower() or len(found) == 1]
+    if signal is None and len(backgrounds) == 1:
+        return found[backgrounds[0]]
+    if not isinstance(signal, str) or signal not in found:
+        raise InputError(f"Choose a common process with signal=, from {', '.join(found)}; {signal!r} names none.")
+    return found[signal]
+
+
+class ArrayFilter:
+    """Every pulsar's `Filter` for some common processes, which must be in the same pulsars."""
+
+    def __init__(self, processes: Sequence[CommonProcess]) -> None:
+        self._likelihood, labels = processes[0].likelihood, [process.label for process in processes]
+        self._filters = {p: Filter(self._likelihood.terms[p], labels) for p in processes[0].members}
+
+    def threads(self, wanted: int | None) -> int | None:
+        """How many threads may call this at once."""
+        return wanted if all(own.is_stateless for own in self._filters.values()) else 1
+
+    def __call__(self, x: Array, scale: Array) -> tuple[Array, Array]:
+        """u and z, with shapes (batch, pulsars, columns[, columns]), at points of shape (batch, physical_names)."""
+        shape = len(self._filters), *scale.shape
+        u, z = np.empty(shape), np.empty((*shape, scale.shape[1]))
+        for i, (p, own) in enumerate(self._filters.items()):
+            own.fill(x[:, self._likelihood.inputs[p]], scale, u[i], z[i])
+            if not np.isfinite(u[i]).all():
+                raise SamplingError(
+                    f"The covariance of {self._likelihood.terms[p].pulsar} cannot be factorised at one of the points: "
+                    "its noise is so loud there that rounding takes over. Use points from the posterior."
+                )
+        return u.swapaxes(0, 1), z.swapaxes(0, 1)

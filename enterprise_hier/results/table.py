@@ -1,0 +1,112 @@
+"""A posterior's medians and intervals for a paper: LaTeX, CSV or Markdown. Users' text stays text in each."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
+from typing import NamedTuple
+
+from ..errors import InputError
+from ..plotting.labels import Labels, require_labels, symbol
+from .posterior import Posterior
+
+LATEX_ESCAPES = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # After a row's \\, these would be read as its arguments.
+    "[": "{[}",
+    "*": "{*}",
+}
+# A spreadsheet takes a cell that starts with one of these for a formula.
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+class Row(NamedTuple):
+    name: str
+    low: float
+    median: float
+    high: float
+    mean: float
+    sd: float
+
+
+def paper_table(result: Posterior, format: str, names: Sequence[str], level: float, labels: Labels) -> str:
+    if not isinstance(format, str) or format not in WRITERS:
+        raise InputError(f"format must be one of {', '.join(WRITERS)}, not {format!r}.")
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise InputError(f"level is the share that an interval holds, between 0 and 1, not {level!r}.")
+    require_labels(labels)
+    rows = [
+        Row(name, *result.interval(name, level), float(result.samples[name].mean()), float(result.samples[name].std()))
+        for name in names
+    ]
+    return WRITERS[format](rows, level, labels or {})
+
+
+def rounded(low: float, median: float, high: float) -> tuple[str, str, str, int]:
+    """The median and its distances to both ends, to two digits of the nearer; and their power of ten."""
+    nearer = min((gap for gap in (high - median, median - low) if gap > 0), default=abs(median) or 1)
+    largest = max(abs(low), abs(high))
+    exponent = 0 if largest == 0 or 1e-3 <= largest < 1e5 else math.floor(math.log10(largest))
+    places = min(max(1 - math.floor(math.log10(nearer)) + exponent, 0), 12)
+    value, above, below = (f"{x / 10**exponent:z.{places}f}" for x in (median, high - median, median - low))
+    return value, above, below, exponent
+
+
+def _latex(rows: Sequence[Row], level: float, labels: Mapping[str, str]) -> str:
+    lines = [r"\begin{tabular}{lr}", r"\hline", rf"Parameter & Median and {100 * level:g}\% interval \\", r"\hline"]
+    for row in rows:
+        text, mathematics = symbol(row.name)
+        escaped = "".join(LATEX_ESCAPES.get(character, character) for character in _one_line(text))
+        signed = re.sub(r"^([JB]\d{4})-(?=\d)", r"\1$-$", escaped)
+        name = labels.get(row.name) or " ".join(filter(None, [signed, mathematics and f"${mathematics}$"]))
+        value, above, below, exponent = rounded(row.low, row.median, row.high)
+        power = rf" \times 10^{{{exponent}}}" if exponent else ""
+        lines.append(rf"{name} & ${value}^{{+{above}}}_{{-{below}}}{power}$ \\")
+    return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
+
+
+def _csv(rows: Sequence[Row], level: float, labels: Mapping[str, str]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["parameter", "median", *_ends(level), "mean", "sd"])
+    for row in rows:
+        name = _one_line(labels.get(row.name, row.name))
+        # In many countries a spreadsheet starts a new cell after a semicolon.
+        guarded = ";".join("'" * part.lstrip(' "').startswith(FORMULA_STARTS) + part for part in name.split(";"))
+        writer.writerow([guarded, row.median, row.low, row.high, row.mean, row.sd])
+    return text.getvalue()
+
+
+def _markdown(rows: Sequence[Row], level: float, labels: Mapping[str, str]) -> str:
+    lines = [f"| parameter | median | {100 * level:g}% interval |", "|:--|--:|--:|"]
+    for row in rows:
+        # An underscore inside a word is safe as it is.
+        escaped = re.sub(r"[\\`*\[\]<>|&$~!#:@]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(row.name))
+        name = _one_line(labels[row.name]).replace("|", r"\|") if row.name in labels else escaped
+        value, above, below, exponent = rounded(row.low, row.median, row.high)
+        power = f"e{exponent}" if exponent else ""
+        lines.append(f"| {name} | {value}{power} | -{below}{power}, +{above}{power} |")
+    return "\n".join([*lines, ""])
+
+
+def _ends(level: float) -> list[str]:
+    return [f"{50 * (1 + sign * level):g}%" for sign in (-1, 1)]
+
+
+def _one_line(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+WRITERS: dict[str, Callable[[Sequence[Row], float, Mapping[str, str]], str]] = {
+    "latex": _latex,
+    "csv": _csv,
+    "markdown": _markdown,
+}
