@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from enterprise_hier.app.config.pulsars import read_feather
 # Holds data/epta_dr2, data/ng15 and reference; none of it is part of the project.
 SHARED = Path(os.environ.get("ENTERPRISE_HIER_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 THREE = ["J0613-0200", "J1744-1134", "J1909-3744"]
+PPTA = ["J1902-5105", "J1446-4701", "J0030+0451", "J1939+2134", "J1643-1224"]
 REFERENCES = ("single", "single-uniform", "three-curn", "array", "array-curn", "array-hd")
 NOISE = ["red_noise_log10_A", "red_noise_gamma", "dm_gp_log10_A", "dm_gp_gamma"]
 BOUNDS = {"log10_A": (-18, -10), "gamma": (0, 7)}
@@ -163,3 +165,13 @@ def disagreements(result, name, evidence=True):
         if result.log_evidence_error > (0.05 if name.startswith("single") else 0.3):
             faults.append(f"error of ln Z: {result.log_evidence_error:.3f}")
     return faults
+
+
+@functools.cache
+def ppta_models():
+    """The collaboration's own model builder, which lies beside its data."""
+    return runpy.run_path(str(SHARED / "data" / "ppta_dr3" / "models.py"))
+
+
+def ppta_pta(name):
+    return ppta_models()["noise_pta"](ppta_models()["load"](name))
