@@ -80,6 +80,12 @@ class ArrayLikelihood(Likelihood):
                 total[part] += self.common.coupled_log_likelihood(remainders, x[part], device)
         return total
 
+    def impossible(self, x: Array) -> NDArray[np.bool_]:
+        found = self.common.impossible(x)
+        for term, inputs in zip(self.terms, self.inputs, strict=True):
+            found |= term.impossible(x[:, inputs])
+        return found
+
     def coupled_remainders(self, x: Array, device: str) -> Iterator[tuple[slice, list[Remainders]]]:
         """The coupled pulsars' remainders, for as many of the points at a time as there is room for."""
         coupled = self.common.coupled
@@ -109,3 +115,6 @@ class CorrelationGain(Likelihood):
             for p, own in zip(common.coupled, remainders, strict=True):
                 gains[part] -= common.pulsar_log_likelihood(p, own, x[part], device)
         return gains
+
+    def impossible(self, x: Array) -> NDArray[np.bool_]:
+        return self._likelihood.impossible(x)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..support.arrays import Array, Index, positions
 from .coupling import Coupling
@@ -101,6 +102,13 @@ class CommonStage:
         """What the others say to each `coupled` pulsar, averaged over the points; see `Coupling.messages`."""
         assert self.coupling is not None
         return self.coupling.messages(remainders, *self._covariance(x))
+
+    def impossible(self, x: Array) -> NDArray[np.bool_]:
+        """Where a correlated process has a negative variance. The correlations themselves are positive definite."""
+        found = np.zeros(len(x), dtype=bool)
+        for spectrum, inputs in self._spectra:
+            found |= (spectrum(x[:, inputs]) < 0).any(axis=1)
+        return found
 
     def _covariance(self, x: Array) -> tuple[list[Array], list[Array]]:
         """The coupled pulsars' own variances, and the spectrum of each correlation."""

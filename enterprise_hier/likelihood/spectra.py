@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg.lapack import dpotrf
 
 from ..support.arrays import Array, Index, positions
 from .kernels import eliminate
 
 # Keeps 1/φ and the determinant finite; both limits are far beyond any effect on the likelihood.
 VARIANCE_LIMITS = (1e-100, 1e100)
+# A matrix of correlations whose eigenvalues are negative by less than this is positive but for rounding.
+ROUNDING = 1e-10
 
 
 class Spectrum(Protocol):
@@ -57,26 +61,53 @@ def columns_of(processes: Sequence[Process]) -> Index:
     return np.array(list(dict.fromkeys(c for process in processes for c in process.columns.tolist())), dtype=np.intp)
 
 
+def places_of(columns: Index) -> Index:
+    """For each column, where it stands in `columns`."""
+    place = np.zeros(columns.max(initial=-1) + 1, dtype=np.intp)
+    place[columns] = np.arange(len(columns))
+    return place
+
+
 class Block:
     """Processes that are integrated out together. Where they share a column, their variances add."""
 
     def __init__(self, processes: Sequence[Process], names: Sequence[str]) -> None:
         self.columns = columns_of(processes)
-        place = np.zeros(self.columns.max(initial=-1) + 1, dtype=np.intp)
-        place[self.columns] = np.arange(len(self.columns))
+        place = places_of(self.columns)
         parts = [(process.moved(place), positions(process.spectrum.names, names)) for process in processes]
         self._diagonal = [(p.spectrum, _as_slice(p.columns), inputs) for p, inputs in parts if not p.dense]
-        self._dense = [(p, inputs) for p, inputs in parts if p.dense]
+        self._dense_columns = columns_of([p for p, _ in parts if p.dense])
+        among_dense = places_of(self._dense_columns)
+        self._dense = [(p.spectrum, _as_square(among_dense[p.columns]), inputs) for p, inputs in parts if p.dense]
+        self._signed = not all(isinstance(process.spectrum, LogLinearSpectrum) for process in processes)
+        # Own and common processes can be integrated out apart, so each sum must be a variance by itself.
+        sides = [[process for process in processes if process.common == side] for side in (False, True)]
+        self._sides = [Block(side, names) for side in sides] if self._signed and all(sides) else []
+        self._side_columns = [place[side.columns] for side in self._sides]
 
     def variances(self, x: Array) -> Array:
-        """Summed variances of the diagonal processes, shape (batch, columns)."""
-        total = np.full((len(x), len(self.columns)), VARIANCE_LIMITS[0])
-        for spectrum, columns, inputs in self._diagonal:
-            if isinstance(columns, slice):
-                total[:, columns] += spectrum(x[:, inputs])
+        """Summed variances of the diagonal processes, shape (batch, columns); NaN where they are negative."""
+        total = np.full((len(x), len(self.columns)), 0.0 if self._sides else VARIANCE_LIMITS[0])
+        for side, columns in zip(self._sides, self._side_columns, strict=True):
+            total[:, columns] += side.variances(x)
+        for spectrum, places, inputs in [] if self._sides else self._diagonal:
+            if isinstance(places, slice):
+                total[:, places] += spectrum(x[:, inputs])
             else:
-                np.add.at(total.T, columns, spectrum(x[:, inputs]).T)
+                np.add.at(total.T, places, spectrum(x[:, inputs]).T)
+        if self._signed:
+            total[total < 0] = np.nan
         return np.minimum(total, VARIANCE_LIMITS[1], out=total)
+
+    def impossible(self, x: Array) -> NDArray[np.bool_]:
+        """Where the processes' covariance is not positive."""
+        if not self._signed:
+            return np.zeros(len(x), dtype=bool)
+        variances = self.variances(x)
+        found = np.isnan(variances.sum(axis=1))
+        for i in np.flatnonzero(~found) if self._dense else ():
+            found[i] = not is_positive(self._dense_covariance(x[[i]], variances[i]))
+        return found
 
     def eliminate(self, matrices: Array, rows: Index, x: Array, device: str) -> tuple[Array, Array]:
         """`kernels.eliminate` on matrices whose first columns are this block's, at the points `x`."""
@@ -86,19 +117,49 @@ class Block:
         parts = [eliminate(*self._whitened(matrices[row], x[[i]], variances[i]), device) for i, row in enumerate(rows)]
         return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
+    def _dense_covariance(self, x: Array, variances: Array) -> Array:
+        """The covariance of the dense processes' columns at one point."""
+        covariance = np.diag(variances[self._dense_columns])
+        for spectrum, places, inputs in self._dense:
+            covariance[places] += spectrum(x[:, inputs])[0]
+        return covariance
+
     def _whitened(self, matrix: Array, x: Array, variances: Array) -> tuple[Array, Index, Array, Index]:
-        """Rotate the dense processes' columns so that their covariance is diagonal."""
-        covariance = np.diag(variances)
-        for process, inputs in self._dense:
-            covariance[np.ix_(process.columns, process.columns)] += process.spectrum(x[:, inputs])[0]
-        dense = columns_of([process for process, _ in self._dense])
-        values, vectors = np.linalg.eigh(np.nan_to_num(covariance[np.ix_(dense, dense)]))
+        """Replace the dense processes' columns T by TL, of unit variance, where LLᵀ is their covariance."""
+        root, dense = _square_root(self._dense_covariance(x, variances)), _as_slice(self._dense_columns)
         matrix, variances = matrix.copy(), variances.copy()
-        matrix[:, dense] = matrix[:, dense] @ vectors
-        matrix[dense] = vectors.T @ matrix[dense]
-        variances[dense] = np.clip(values, *VARIANCE_LIMITS)
+        matrix[:, dense] = matrix[:, dense] @ root
+        matrix[dense] = root.T @ matrix[dense]
+        variances[dense] = 1.0
         first = np.zeros(1, dtype=np.intp)
         return matrix[None], first, variances[None], first
+
+
+def is_positive(covariance: Array) -> bool:
+    """Whether a symmetric matrix is a covariance, to rounding."""
+    variances = covariance.diagonal()
+    if not (np.isfinite(covariance).all() and (variances >= 0).all()):
+        return False
+    widths = np.sqrt(variances + VARIANCE_LIMITS[0])
+    correlations = covariance / np.outer(widths, widths)
+    np.fill_diagonal(correlations, 1 + ROUNDING)
+    return dpotrf(correlations)[1] == 0
+
+
+def _square_root(covariance: Array) -> Array:
+    """L with LLᵀ = `covariance`, which may be singular; NaN if it is no covariance."""
+    factor, failed = dpotrf(covariance, lower=True)
+    if not failed:
+        return factor
+    if not is_positive(covariance):
+        return np.full_like(covariance, np.nan)
+    values, vectors = np.linalg.eigh(covariance)
+    return vectors * np.sqrt(values.clip(min=0))
+
+
+def _as_square(columns: Index) -> tuple[Any, ...]:
+    span = _as_slice(columns)
+    return (span, span) if isinstance(span, slice) else np.ix_(columns, columns)
 
 
 def _as_slice(columns: Index) -> Index | slice:

@@ -4,17 +4,22 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..support.arrays import Array, Index, chunks, positions
 from .common import PulsarCommon
-from .grams import FixedGram, Gram
+from .grams import Gram, distinct_rows
 from .remainders import Remainders, finished
-from .spectra import Block, Process, columns_of
+from .spectra import Block, Process, columns_of, places_of
 
 # Values held at once, where a batch of matrices has to be formed.
 CHUNK_VALUES = 2**22
+# Large matrices come in batches of this many all the same, which share one pass over the stored sums.
+LARGE_BATCH, LARGE_VALUES = 24, 2**24
 # A second stage pays when it is at least this many times cheaper than the first.
 STAGE_GAIN = 4
+# The second stage runs for every point, so it takes at most this many columns.
+MAX_FAST_COLUMNS = 200
 
 
 class Term:
@@ -30,8 +35,7 @@ class Term:
     """
 
     def __init__(self, pulsar: str, gram: Gram, processes: Sequence[Process]) -> None:
-        if isinstance(gram, FixedGram):
-            gram, processes = _without_constants(gram, processes)
+        gram, processes = _without_constants(gram, processes)
         common = [process for process in processes if process.common]
         slow, fast = _stages([process for process in processes if not process.common], common, gram.names)
         self.pulsar = pulsar
@@ -54,7 +58,7 @@ class Term:
 
     def reduce(self, x: Array, device: str = "cpu") -> Remainders:
         """Remainders at points of shape (batch, own_names)."""
-        first, rows = _distinct(x[:, : len(self.slow_names)])
+        first, rows = distinct_rows(x[:, : len(self.slow_names)])
         offset, log_det, rest = self._first_stage(self._staged_gram, self._slow, x[first], device)
         # A column that a fast and a common process share was carried once, and is needed twice.
         expand = self._layout[1]
@@ -62,12 +66,17 @@ class Term:
         fast_log_det, matrices = self._fast.eliminate(expanded, rows, x, device)
         return Remainders((offset - 0.5 * log_det)[rows] - 0.5 * fast_log_det, matrices)
 
+    def impossible(self, x: Array) -> NDArray[np.bool_]:
+        """Where the processes' covariance is not positive, at points of shape (batch, names)."""
+        return self._whole.impossible(x)
+
     def _first_stage(self, gram: Gram, block: Block, x: Array, device: str) -> tuple[Array, Array, Array]:
+        """The offsets, and the log determinants and matrices that are left once `block` is integrated out."""
         if not gram.names:
             offset, matrix = gram(x)
             return offset, *block.eliminate(matrix, np.zeros(len(x), dtype=np.intp), x, device)
-        parts = []
-        for part in chunks(len(x), CHUNK_VALUES // (len(self._whole.columns) + 1) ** 2):
+        parts, values = [], (len(self._whole.columns) + 1) ** 2
+        for part in chunks(len(x), max(CHUNK_VALUES // values, min(LARGE_BATCH, LARGE_VALUES // values))):
             offset, matrices = gram(x[part][:, self._gram_inputs])
             parts.append((offset, *block.eliminate(matrices, np.arange(len(offset)), x[part], device)))
         offset, log_det, rest = map(np.concatenate, zip(*parts, strict=True))
@@ -97,25 +106,15 @@ def _names(processes: Sequence[Process], first: Sequence[str] = ()) -> tuple[str
     return tuple(dict.fromkeys([*first, *(name for process in processes for name in process.spectrum.names)]))
 
 
-def _distinct(x: Array) -> tuple[Index, Index]:
-    """The first of each distinct row, and which of those each row is."""
-    if len(x) == 1 or x.shape[1] == 0:
-        return np.zeros(1, dtype=np.intp), np.zeros(len(x), dtype=np.intp)
-    packed = np.ascontiguousarray(x).view(np.dtype((np.void, x.itemsize * x.shape[1])))[:, 0]
-    return np.unique(packed, return_index=True, return_inverse=True)[1:]
-
-
-def _without_constants(gram: FixedGram, processes: Sequence[Process]) -> tuple[FixedGram, list[Process]]:
+def _without_constants(gram: Gram, processes: Sequence[Process]) -> tuple[Gram, Sequence[Process]]:
     """Integrate out, once, the processes that never change and share no column with one that does."""
-    varying = [process for process in processes if process.spectrum.names or process.common]
+    if not any(map(gram.can_absorb, processes)):
+        return gram, processes
+    varying = [p for p in processes if p.spectrum.names or p.common or not gram.can_absorb(p)]
     kept = _linked(varying, processes)
     constant = Block([process for process in processes if process not in kept], ())
     columns = columns_of(kept)
-    offset, matrix = gram.select(np.concatenate([constant.columns, columns]))(np.empty((1, 0)))
-    log_det, rest = constant.eliminate(matrix, np.zeros(1, dtype=np.intp), np.empty((1, 0)), "cpu")
-    place = np.zeros(len(gram.matrix), dtype=np.intp)
-    place[columns] = np.arange(len(columns))
-    return FixedGram(float(offset[0] - 0.5 * log_det[0]), rest[0]), [process.moved(place) for process in kept]
+    return gram.absorb(constant, columns), [process.moved(places_of(columns)) for process in kept]
 
 
 def _linked(start: Sequence[Process], processes: Sequence[Process]) -> list[Process]:
@@ -136,11 +135,17 @@ def _stages(
     """Split a pulsar's own processes into slow and fast, those that compete with a common one first."""
     common_columns = columns_of(common)
     total = len(columns_of([*own, *common]))
+
+    def priority(process: Process) -> tuple[bool, int]:
+        return not np.isin(process.columns, common_columns).any(), len(process.columns)
+
     fast: list[Process] = []
-    for process in sorted(own, key=lambda p: (not np.isin(p.columns, common_columns).any(), len(p.columns))):
+    for process in sorted(own, key=priority):
         trial = _linked(list(dict.fromkeys([*fast, process])), own)
         size = len(columns_of(trial)) + len(common_columns)
-        free = process.spectrum.names and not set(_names(trial)) & set(gram_names)
-        if free and (gram_names or STAGE_GAIN * size**3 <= total**3) and size <= 200:
+        independent = process.spectrum.names and not set(_names(trial)) & set(gram_names)
+        # Forming a Gram matrix costs more than any second stage.
+        pays = gram_names or STAGE_GAIN * size**3 <= total**3
+        if independent and pays and size <= MAX_FAST_COLUMNS:
             fast = trial
     return [process for process in own if process not in fast], fast

@@ -45,6 +45,10 @@ def per_toa_variance(toaerrs, power=1.0):
     return 1e-13 * (toaerrs / 1e-6) ** power
 
 
+def custom_white(power=None):
+    return white_signals.WhiteNoise(per_toa_variance(power=power or Uniform(0, 2)), name="own")
+
+
 def correlated(orf, components=3):
     spectrum = utils.powerlaw(log10_A=Uniform(-16, -13)("gw_log10_A"), gamma=Constant(4.0)("gw_gamma"))
     return gp_signals.FourierBasisCommonGP(spectrum, orf, components=components, Tspan=T, name="gw")
@@ -86,14 +90,14 @@ KINDS = {
             + kernel_ecorr(Uniform(-8, -6), "sparse")
             + chromatic.dm_exponential_dip(56000, 56500)
         ),
-        "enterprise",
+        "direct",
     ),
     "custom white noise": (
-        lambda: base() + white_signals.WhiteNoise(per_toa_variance(power=Uniform(0, 2)), name="own"),
+        lambda: base() + custom_white(),
         "enterprise",
     ),
-    "dip": (lambda: base() + chromatic.dm_exponential_dip(56000, 56500) + common("hd", T, 3), "enterprise"),
-    "free chromatic index": (lambda: base() + chromatic_gp() + common("curn", T, 3), "enterprise"),
+    "dip": (lambda: base() + chromatic.dm_exponential_dip(56000, 56500) + common("hd", T, 3), "direct"),
+    "free chromatic index": (lambda: base() + chromatic_gp() + common("curn", T, 3), "direct"),
     "free correlations": (
         lambda: base() + correlated(model_orfs.param_monopole_orf(c=Uniform(0, 0.9)("gw_c"))),
         "enterprise",
@@ -131,7 +135,7 @@ def test_pulsars_may_differ_in_their_signals_and_in_who_is_correlated():
     psrs, background = [*cases.array_pulsars(), cases.pulsar(3)], common("hd", T, 3)
     pta = assemble(
         psrs,
-        [base() + background, signals(T, 0, 0) + background, signals(T, 2, 0) + background + chromatic_gp(), base()],
+        [base() + background, signals(T, 0, 0) + background, signals(T, 2, 0) + background + custom_white(), base()],
     )
     model = eh.Model(pta)
     assert [entry["path"] for entry in model.likelihood.paths.values()] == ["direct", "direct", "enterprise", "direct"]

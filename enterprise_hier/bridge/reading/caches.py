@@ -7,10 +7,13 @@ from typing import Any, TypeVar
 
 from enterprise.signals import signal_base
 
+from .overlaps import repair_overlaps
+from .stock import functions_of
+
 AnyPTA = TypeVar("AnyPTA")
 
 # Attributes that Enterprise computes on first use and then keeps.
-_COMPUTED = ("_cache_", "_memo", "_lnlike", "_cliques", "_clcount")
+_COMPUTED = ("_cache_", "_memo", "_lnlike", "_cliques", "_clcount", "_combine_basis_columns")
 _COMPUTED_EXACT = ("_cs", "_idx", "_Fmat", "_basis")
 
 
@@ -31,33 +34,52 @@ class _NeverHits(_LatestOnly):
 
 
 def repair(pta: AnyPTA) -> AnyPTA:
-    """Cure a stock PTA, in place, of Enterprise's stale likelihoods, and return it.
+    """Cure a stock PTA, in place, of Enterprise's stale and wrong likelihoods, and return it.
 
     Enterprise 3.5.0 remembers two calls of a method that sets a signal's variances by side effect,
     so a chain that returns to an earlier point is scored with a later one's noise. Sparse ECORR has
-    the same fault. `Model` and `as_pta()` do not need this.
+    the same fault, and so has the ephemeris. ECORRs that share TOAs, which Enterprise gets wrong, are
+    made to add. `Model` and `as_pta()` do not need this.
     """
     for collection in pta._signalcollections:  # type: ignore[attr-defined]
+        repair_overlaps(collection)
         for signal in collection._signals:
-            if hasattr(signal, "_construct_prior"):
-                # Rebuilding a free basis also erases the variances.
-                signal._cache__construct_prior = _NeverHits() if signal.basis_params else _LatestOnly()
-                signal._cache_list__construct_prior = []
-            if hasattr(signal, "_Ns"):
-                signal._cache_get_ndiag, signal._cache_list_get_ndiag = _LatestOnly(), []
+            _repair_caches(signal)
     return pta
+
+
+def _repair_caches(signal: Any) -> None:
+    if hasattr(signal, "_construct_prior"):
+        # Rebuilding a free basis also erases the variances.
+        signal._cache__construct_prior = _NeverHits() if signal.basis_params else _LatestOnly()
+        signal._cache_list__construct_prior = []
+    # These return a buffer, which the next call overwrites.
+    if hasattr(signal, "_Ns"):
+        signal._cache_get_ndiag, signal._cache_list_get_ndiag = _LatestOnly(), []
+    if signal.signal_type == "deterministic":
+        signal._cache_get_delay, signal._cache_list_get_delay = _LatestOnly(), []
 
 
 def private_copy(pta: Any) -> Any:
     """A repaired copy of `pta` with nothing cached. Using one changes no result of the other."""
-    memo: dict[int, Any] = {id(psr): psr for c in pta._signalcollections for psr in pulsars_of(c)}
     owners = [pta, *pta._signalcollections, *(s for c in pta._signalcollections for s in c._signals)]
+    return repair(_copies(owners)[0])
+
+
+def signal_copy(signal: Any) -> Any:
+    """The same for one signal."""
+    (twin,) = _copies([signal])
+    _repair_caches(twin)
+    return twin
+
+
+def _copies(owners: Sequence[Any]) -> list[Any]:
+    """Deep copies that refer to one another, and share only the pulsars with the originals."""
+    memo: dict[int, Any] = {id(psr): psr for owner in owners for psr in _pulsars(owner)}
     twins = [memo.setdefault(id(owner), object.__new__(type(owner))) for owner in owners]
     for owner, twin in zip(owners, twins, strict=True):
         vars(twin).update(copy.deepcopy(lasting(owner), memo))
-        # Keeps alive what was copied, so that no other object takes its id during the copy.
-        memo.setdefault(id(memo), []).append(owner)
-    return repair(twins[0])
+    return twins
 
 
 def subset(pta: Any, collections: Sequence[Any]) -> Any:
@@ -83,11 +105,11 @@ def common_groups(pta: Any) -> list[list[Any]]:
     return [signals for signals in groups.values() if len(signals) > 1]
 
 
-def pulsars_of(collection: Any) -> list[Any]:
-    """The pulsar objects that signals refer to: large, only ever read, and not always copyable."""
-    found = []
-    for signal in collection._signals:
-        for value in vars(signal).values():
-            functions = value.values() if isinstance(value, dict) else [value]
-            found += [function._psr for function in functions if getattr(function, "_psr", None) is not None]
-    return found
+def pulsar_of(collection: Any) -> Any:
+    """The pulsar object that a collection's signals were built from, or None. A PTA keeps none itself."""
+    return next((psr for signal in collection._signals for psr in _pulsars(signal)), None)
+
+
+def _pulsars(signal: Any) -> list[Any]:
+    """The pulsar objects that a signal refers to: large, only ever read, and not always copyable."""
+    return [function._psr for function in functions_of(signal) if function._psr is not None]

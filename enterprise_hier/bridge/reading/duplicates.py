@@ -9,7 +9,7 @@ import numpy as np
 
 from ...errors import InputError, nearest
 from ...support.arrays import Array
-from .caches import pulsars_of
+from .caches import pulsar_of
 
 ARCSECOND = np.pi / 648000
 # Proper motion between two releases' epochs moves a pulsar by a few arcseconds at most.
@@ -83,7 +83,7 @@ def refuse_duplicates(pta: Any, same_pulsar: Sequence[Sequence[str]]) -> None:
 
 
 def _read(collection: Any) -> _DataSet:
-    name, psr = collection.psrname, next(iter(pulsars_of(collection)), None)
+    name, psr = collection.psrname, pulsar_of(collection)
     parts = NAME.fullmatch(name)
     root, suffix = parts.groups() if parts else (name, "")
     letters = "[A-Z](?![A-Z])|[a-c][a-z](?![a-z])" if root in CROWDED_CLUSTERS else "[A-Z](?![A-Z])"

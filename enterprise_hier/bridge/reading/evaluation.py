@@ -1,20 +1,30 @@
 """Parts of the likelihood that are computed by calling Enterprise, one point at a time."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from enterprise.signals import signal_base, white_signals
+from numpy.typing import NDArray
 from sksparse.cholmod import CholmodError
 
 from ...likelihood.array import Likelihood
+from ...likelihood.grams import Gram
 from ...support.arrays import Array, Index
 from .caches import private_copy
+from .covariance import TotalCovariance
 
 LOG_2PI = np.log(2 * np.pi)
+
+#: Each parameter's values at the trial points.
+Points = Mapping[str, Array]
+
+
+class NotDirect(Exception):
+    """The model needs Enterprise's own likelihood, for the reason given."""
 
 
 def flat_names(parameter: Any) -> list[str]:
@@ -22,42 +32,60 @@ def flat_names(parameter: Any) -> list[str]:
     return [f"{parameter.name}_{i}" for i in range(parameter.size)] if parameter.size else [parameter.name]
 
 
+def values_at(points: Points, names: Sequence[str]) -> Array:
+    """The trial points as an array of shape (points, names)."""
+    count = len(next(iter(points.values())))
+    return np.array([points[name] for name in names]).reshape(len(names), count).T
+
+
 class Arguments:
-    """Turns a row of values into the dictionary that Enterprise takes."""
+    """Turns a row of values into the dictionary that Enterprise takes.
+
+    Attributes
+    ----------
+    names, places
+        The entries of a row, and where each parameter stands among them.
+    """
 
     def __init__(self, parameters: Iterable[Any], constants: Mapping[str, Any]) -> None:
         ordered = sorted({parameter.name: parameter for parameter in parameters}.values(), key=lambda p: p.name)
         self.names = tuple(name for parameter in ordered for name in flat_names(parameter))
-        self._sizes = {parameter.name: parameter.size or 1 for parameter in ordered}
-        self._constants = dict(constants)
+        self.constants = dict(constants)
+        self.places: dict[str, int | slice] = {}
+        start = 0
+        for parameter in ordered:
+            size = parameter.size or 1
+            self.places[parameter.name] = slice(start, start + size) if size > 1 else start
+            start += size
 
     def __call__(self, row: Array) -> dict[str, Any]:
-        values, start = dict(self._constants), 0
-        for name, size in self._sizes.items():
-            values[name] = row[start : start + size].copy() if size > 1 else float(row[start])
-            start += size
-        return values
+        free = {name: row[at].copy() if isinstance(at, slice) else float(row[at]) for name, at in self.places.items()}
+        return self.constants | free
 
 
 @dataclass(frozen=True, eq=False)
-class SignalSpectrum:
-    """Any signal's prior variances."""
+class SignalCall:
+    """What a `method` of any signal returns at each of a batch of points: variances, a basis or a delay."""
 
     signal: Any
+    method: str
     arguments: Arguments
+    transposed: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
         return self.arguments.names
 
     def __call__(self, x: Array) -> Array:
+        method = getattr(self.signal, self.method)
         with np.errstate(all="ignore"):
             # np.array copies: the signal overwrites its own array at the next call.
-            return np.array([np.array(self.signal.get_phi(self.arguments(row))) for row in x])
+            values = np.array([np.array(method(self.arguments(row)), dtype=float) for row in x])
+        return values.swapaxes(1, 2) if self.transposed else values
 
 
 @dataclass(frozen=True, eq=False)
-class CollectionGram:
+class CollectionGram(Gram):
     """Any pulsar's Gram matrix."""
 
     collection: Any
@@ -69,23 +97,24 @@ class CollectionGram:
         return self.arguments.names
 
     def __call__(self, x: Array) -> tuple[Array, Array]:
-        collection, size = self.collection, len(self.columns)
-        offsets, matrices = np.empty(len(x)), np.zeros((len(x), size + 1, size + 1))
-        seen = chosen = None
+        size = len(self.columns) + 1
+        offsets, matrices = np.empty(len(x)), np.zeros((len(x), size, size))
         for i, row in enumerate(x):
-            values = self.arguments(row)
             try:
                 with np.errstate(all="ignore"):
-                    matrices[i, -1, -1], log_det = np.squeeze(np.hstack(collection.get_rNr_logdet(values)))
-                    if size:
-                        if (products := collection.get_TNT(values)) is not seen:
-                            seen, chosen = products, np.atleast_2d(products)[np.ix_(self.columns, self.columns)]
-                        matrices[i, :-1, :-1] = chosen
-                        matrices[i, -1, :-1] = matrices[i, :-1, -1] = np.ravel(collection.get_TNr(values))[self.columns]
+                    offsets[i] = self._fill(matrices[i], self.arguments(row))
             except (CholmodError, np.linalg.LinAlgError):
-                log_det = np.inf
-            offsets[i] = collection.get_logsignalprior(values) - 0.5 * (log_det + len(collection._residuals) * LOG_2PI)
+                offsets[i] = -np.inf
         return offsets, matrices
+
+    def _fill(self, matrix: Array, values: Mapping[str, Any]) -> float:
+        """Write the matrix at one point, and return its offset."""
+        collection, columns = self.collection, self.columns
+        matrix[-1, -1], log_det = np.squeeze(np.hstack(collection.get_rNr_logdet(values)))
+        if len(columns):
+            matrix[:-1, :-1] = np.atleast_2d(collection.get_TNT(values))[np.ix_(columns, columns)]
+            matrix[-1, :-1] = matrix[:-1, -1] = np.ravel(collection.get_TNr(values))[columns]
+        return collection.get_logsignalprior(values) - 0.5 * (log_det + len(collection._residuals) * LOG_2PI)
 
     def select(self, columns: Index) -> "CollectionGram":
         return replace(self, columns=self.columns[columns])
@@ -105,15 +134,26 @@ class PTALikelihood(Likelihood):
             values = np.array([self._at(row) for row in x], dtype=float)
         return np.where(values < np.inf, values + self._constant, -np.inf)
 
+    def impossible(self, x: Array) -> NDArray[np.bool_]:
+        return np.array([not self._covariance.is_positive(self._arguments(row)) for row in x], dtype=bool)
+
+    @cached_property
+    def _covariance(self) -> TotalCovariance:
+        return TotalCovariance(self._pta)
+
     def _at(self, row: Array) -> float:
+        values = self._arguments(row)
+        if not self._covariance.is_positive(values):
+            return -np.inf
         try:
-            return np.asarray(self._pta.get_lnlikelihood(self._arguments(row))).item()
+            return np.asarray(self._pta.get_lnlikelihood(values)).item()
         except (CholmodError, np.linalg.LinAlgError):
             return -np.inf
 
     def __getstate__(self) -> dict[str, Any]:
         # A PTA that has been evaluated holds a sparse factorisation, which cannot be serialised.
-        return vars(self) | {"_pta": private_copy(self._pta)}
+        state = {name: value for name, value in vars(self).items() if name != "_covariance"}
+        return state | {"_pta": private_copy(self._pta)}
 
 
 @cache

@@ -4,17 +4,19 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from enterprise.signals import gp_signals, signal_base
+from enterprise.signals import signal_base
 
 from ...likelihood.fingerprint import Fingerprint
 from .caches import common_groups, lasting
 from .contents import Contents, closed_over
+from .pinning import PinnedBasis
+from .stock import is_stock
 
 # Stock processes, which are no more than their bases and spectra.
 PLAIN_PROCESSES = {f"{kind}Basis{scope}GP" for kind in ("", "Fourier", "FFT") for scope in ("", "Common")}
 FFT_OPTIONS = ("oversample", "cutbins", "fmax_factor")
 # What a signal overwrites whenever it is evaluated.
-SCRATCH = ("_phi", "_labels", "_Ns", "_delay", "_t_nodes")
+SCRATCH = ("_phi", "_labels", "_Ns", "_delay", "_t_nodes", "basis_combine")
 
 
 def term_fingerprints(pta: Any, constants: Mapping[str, Any]) -> dict[str, Fingerprint]:
@@ -43,10 +45,8 @@ def correlation_fingerprint(pta: Any, constants: Mapping[str, Any]) -> Fingerpri
 
 def _signal(signal: Any, contents: Contents, constants: Mapping[str, Any]) -> list[Any]:
     kind, state = type(signal), lasting(signal)
-    plain = kind.__module__ == gp_signals.__name__ and kind.__name__ in PLAIN_PROCESSES
-    if plain and not signal._coefficients:
-        # A basis outlasts a copy only if it was drawn at random.
-        return [_process(signal, contents, constants), contents(state.get("_basis"))]
+    if is_stock(signal, *PLAIN_PROCESSES) and not signal._coefficients:
+        return _process(signal, contents, constants)
     scratch = (*SCRATCH, "_slices") if "_bases" in state else SCRATCH
     return [contents(kind), contents({name: value for name, value in state.items() if name not in scratch})]
 
@@ -66,10 +66,15 @@ def _process(signal: Any, contents: Contents, constants: Mapping[str, Any]) -> l
         own_share = 1.0
     described = []
     for mask, basis, spectrum in parts:
-        arguments = contents.arguments(basis)
-        arguments |= _array_span(signal, arguments)
-        described.append([mask, contents(basis._func.__wrapped__), contents(arguments), contents(spectrum)])
+        described.append([mask, _basis(signal, basis, contents), contents(spectrum)])
     return [described, own_share, contents([options.get(name) for name in FFT_OPTIONS])]
+
+
+def _basis(signal: Any, basis: Any, contents: Contents) -> Any:
+    if isinstance(basis, PinnedBasis):
+        return contents([basis.columns, basis.labels])
+    arguments = contents.arguments(basis)
+    return contents([basis._func.__wrapped__, arguments | _array_span(signal, arguments)])
 
 
 def _own_share(signal: Any, contents: Contents, constants: Mapping[str, Any]) -> Any:

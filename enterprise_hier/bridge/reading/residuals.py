@@ -8,40 +8,44 @@ import numpy as np
 from ...errors import InputError
 from ...support.arrays import Array
 from .caches import private_copy
-from .signals import timing_basis
+from .pinning import global_state_kept
 from .source import Source
+from .timing import FLAT_VARIANCE, timing_basis
 from .white import ecorr_epochs, white_signals
-
-# Columns with a larger prior variance are flat, like the timing model's, and are given no signal.
-FLAT_VARIANCE = 1e20
 
 
 def simulated_source(source: Source, physical: Array, rng: np.random.Generator) -> Source:
     """`source` with residuals drawn at the parameters `physical`, less their best-fitting timing model."""
     pta, values = private_copy(source.pta), source.arguments(physical)
-    coefficients: dict[Any, Array] = {}
-    for group in pta._commonsignals.values():
-        coefficients |= _correlated_coefficients(list(group), values, rng)
-    drawn = []
-    for collection in pta._signalcollections:
-        if collection.get_logsignalprior(values):
-            raise InputError(
-                f"{collection.psrname} has data besides its residuals (wideband DMs), which cannot be simulated."
-            )
-        residuals, variances = _white_noise(collection, values, rng)
-        for signal in collection._idx:
-            own = coefficients[signal] if signal in coefficients else _gaussian(np.array(signal.get_phi(values)), rng)
-            residuals += signal.get_basis(values) @ own
-        design = timing_basis(collection)
-        if design.size:
-            design = design / np.linalg.norm(design, axis=0).clip(min=1e-300)
-            weights = variances**-0.5
-            residuals -= design @ np.linalg.lstsq(design * weights[:, None], residuals * weights)[0]
-        drawn.append(residuals + collection.get_delay(values))
+    with global_state_kept():
+        coefficients: dict[Any, Array] = {}
+        for group in pta._commonsignals.values():
+            coefficients |= _correlated_coefficients(list(group), values, rng)
+        drawn = [_residuals(collection, values, coefficients, rng) for collection in pta._signalcollections]
     fresh = private_copy(source.pta)
     for collection, residuals in zip(fresh._signalcollections, drawn, strict=True):
         collection._residuals = residuals
     return Source(fresh, source.same_pulsar)
+
+
+def _residuals(
+    collection: Any, values: Mapping[str, Any], correlated: Mapping[Any, Array], rng: np.random.Generator
+) -> Array:
+    """One pulsar's residuals, given the coefficients of its `correlated` signals."""
+    if collection.get_logsignalprior(values):
+        raise InputError(
+            f"{collection.psrname} has data besides its residuals (wideband DMs), which cannot be simulated."
+        )
+    noise, variances = _white_noise(collection, values, rng)
+    for signal in collection._idx:
+        own = correlated[signal] if signal in correlated else _gaussian(np.array(signal.get_phi(values)), rng)
+        noise += signal.get_basis(values) @ own
+    design = timing_basis(collection)
+    if design.size:
+        design = design / np.linalg.norm(design, axis=0).clip(min=1e-300)
+        weights = variances**-0.5
+        noise -= design @ np.linalg.lstsq(design * weights[:, None], noise * weights)[0]
+    return noise + collection.get_delay(values)
 
 
 def _white_noise(collection: Any, values: Mapping[str, Any], rng: np.random.Generator) -> tuple[Array, Array]:
@@ -61,9 +65,10 @@ def _white_noise(collection: Any, values: Mapping[str, Any], rng: np.random.Gene
 
 def _gaussian(covariance: Array, rng: np.random.Generator) -> Array:
     noise = rng.standard_normal(len(covariance))
-    if covariance.ndim == 1:
+    if covariance.ndim == 1 and (covariance >= 0).all():
+        # Flat columns, like the timing model's, are given no signal.
         return np.sqrt(np.where(covariance < FLAT_VARIANCE, covariance, 0)) * noise
-    values, vectors = np.linalg.eigh(covariance)
+    values, vectors = np.linalg.eigh(covariance if covariance.ndim == 2 else np.diag(covariance))
     if values[0] < -1e-6 * values[-1]:
         raise InputError("A process has a covariance that is not positive, so it cannot be simulated on its own.")
     return vectors @ (np.sqrt(values.clip(min=0)) * noise)

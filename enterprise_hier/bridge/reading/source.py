@@ -1,7 +1,7 @@
 """A user's PTA, checked and read into a likelihood."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -16,14 +16,18 @@ from ...likelihood.spectra import Process
 from ...likelihood.terms import Term
 from ...support.arrays import Array, digest
 from .caches import private_copy, subset
-from .common import NotDirect, read_coupling
-from .duplicates import checked_groups
-from .evaluation import Arguments, PTALikelihood, flat_names
+from .common import read_coupling
+from .duplicates import checked_groups, refuse_duplicates
+from .evaluation import Arguments, NotDirect, Points, PTALikelihood, flat_names
 from .identity import correlation_fingerprint, term_fingerprints
-from .signals import Points, read_term, timing_basis, values_at
-from .white import stock_name, white_signals
+from .limits import check_bases, check_joint_columns, check_settings
+from .pinning import global_state_kept, pin_random_bases, refuse_random_signals
+from .signals import read_term
+from .stock import stock_name
+from .timing import orthogonalise_timing, timing_basis
+from .verification import verify
+from .white import white_signals
 
-MAX_PULSARS = 1000
 STOCK_LIKELIHOODS = (signal_base.LogLikelihood, getattr(signal_base, "LogLikelihoodDenseCholesky", None))
 
 
@@ -44,37 +48,36 @@ class Source:
         if not isinstance(pta, signal_base.PTA):
             raise InputError(f"Model needs an Enterprise PTA, such as PTA([signals(psr)]), not {type(pta).__name__}.")
         self.pulsars: list[str] = list(pta.pulsars)
+        check_settings(pta)
         _check_pulsars(pta)
         self.same_pulsar = checked_groups(same_pulsar, self.pulsars)
+        refuse_duplicates(pta, self.same_pulsar)
         self.pta = private_copy(pta)
         self.constants = _checked_constants(self.pta)
-        self.parameters: dict[str, Any] = {}
-        users = defaultdict(list)
-        for collection in self.pta._signalcollections:
-            for parameter in {p.name: p for signal in collection._signals for p in signal.params}.values():
-                known = self.parameters.setdefault(parameter.name, parameter)
-                if repr(known) != repr(parameter):
-                    raise InputError(f"Two different parameters share a name: {known} and {parameter}.")
-                for name in flat_names(parameter):
-                    users[name].append(collection.psrname)
+        pin_random_bases(pta, self.pta)
+        self.parameters, users = _parameters(self.pta)
         self.arguments = Arguments(self.parameters.values(), self.constants)
         self.names = self.arguments.names
         if not self.names:
             raise InputError("The PTA has no free parameters, so there is nothing to sample.")
         self.shared = {name for name in self.names if len(users[name]) > 1}
-        self.owners = {
-            name: first if not others and name.startswith(f"{first}_") else None
-            for name, (first, *others) in ((name, users[name]) for name in self.names)
-        }
+        self.owners = {name: _owner(name, users[name]) for name in self.names}
 
     def read_likelihood(self, trial: Array) -> Likelihood:
         """The fastest likelihood that matches Enterprise's at the `trial` points, shape (points, names)."""
         working = private_copy(self.pta)
-        points = dict(zip(self.names, trial.T, strict=True))
-        try:
-            return self._read_terms(working, points)
-        except NotDirect as reason:
-            return PTALikelihood(working, self.arguments, str(reason))
+        with global_state_kept():
+            refuse_random_signals(working, self.arguments(trial[0]))
+            for collection in working._signalcollections:
+                orthogonalise_timing(collection)
+                check_bases(collection)
+            try:
+                return self._read_terms(working, dict(zip(self.names, trial.T, strict=True)))
+            except NotDirect as reason:
+                if working._commonsignals:
+                    columns = sum(c._Fmat.shape[1] for c in working._signalcollections if c._Fmat is not None)
+                    check_joint_columns(columns, f"Enterprise's likelihood, which is needed for {reason},")
+                return PTALikelihood(working, self.arguments, str(reason))
 
     @cached_property
     def data(self) -> dict[str, dict[str, Any]]:
@@ -117,23 +120,20 @@ class Source:
         return found
 
     def _read_terms(self, pta: Any, points: Points) -> ArrayLikelihood:
-        if (
-            type(pta).get_lnlikelihood is not signal_base.PTA.get_lnlikelihood
-            or pta.lnlikelihood not in STOCK_LIKELIHOODS
-        ):
+        stock_method = type(pta).get_lnlikelihood is signal_base.PTA.get_lnlikelihood
+        if not stock_method or pta.lnlikelihood not in STOCK_LIKELIHOODS:
             raise NotDirect("a custom likelihood")
         correlated = {signal for group in pta._commonsignals.values() for signal in group}
         terms: list[Term] = []
         processes: dict[Any, Process] = {}
         paths = {}
         for collection in pta._signalcollections:
-            term, own, paths[collection.psrname] = read_term(
-                collection, self.constants, self.shared, correlated, points
-            )
-            self._verify(subset(pta, [collection]), ArrayLikelihood(self.names, [term], None, paths), points)
+            term, own, path = read_term(collection, self.constants, self.shared, correlated, points)
             terms.append(term)
             processes |= own
-            if paths[collection.psrname]["path"] == "direct":
+            paths[collection.psrname] = path
+            verify(subset(pta, [collection]), ArrayLikelihood(self.names, [term], None, paths), self.constants, points)
+            if path["path"] == "direct":
                 # Each pulsar's copy of its basis would otherwise stay in memory for the whole array.
                 vars(collection).pop("_cache_get_basis", None)
         coupling = read_coupling(pta, terms, processes, self.constants)
@@ -142,23 +142,8 @@ class Source:
             few = coupling.members[:3]
             part, its_terms = subset(pta, [pta._signalcollections[p] for p in few]), [terms[p] for p in few]
             its_coupling = read_coupling(part, its_terms, processes, self.constants)
-            self._verify(part, ArrayLikelihood(self.names, its_terms, its_coupling, paths), points)
+            verify(part, ArrayLikelihood(self.names, its_terms, its_coupling, paths), self.constants, points)
         return ArrayLikelihood(self.names, terms, coupling, paths)
-
-    def _verify(self, pta: Any, ours: Likelihood, points: Points) -> None:
-        free = [parameter for c in pta._signalcollections for signal in c._signals for parameter in signal.params]
-        arguments = Arguments(free, self.constants)
-        x = values_at(points, arguments.names)
-        theirs = PTALikelihood(pta, arguments, "")(x)
-        usable = np.isfinite(theirs)
-        gaps = np.abs(ours(values_at(points, self.names))[usable] - theirs[usable])
-        allowed = [
-            _rounding_error(pta, arguments(row), value) for row, value in zip(x[usable], theirs[usable], strict=True)
-        ]
-        if not (gaps <= allowed).all():
-            raise NotDirect(
-                f"the direct path differed from Enterprise by {gaps.max():.2g} in ln L for {pta.pulsars[0]}"
-            )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"pta": private_copy(self.pta)}
@@ -172,21 +157,26 @@ def _in_words(signal: Any) -> str:
     return str(signal.signal_id)
 
 
-def _rounding_error(pta: Any, values: Mapping[str, Any], log_likelihood: float) -> float:
-    """How far two correct evaluations may differ: louder processes lose more digits."""
-    loudness = 0.0
+def _parameters(pta: Any) -> tuple[dict[str, Any], dict[str, list[str]]]:
+    """The free parameters by name, and the pulsars that use each of their entries."""
+    parameters: dict[str, Any] = {}
+    users = defaultdict(list)
     for collection in pta._signalcollections:
-        if collection._Fmat is not None:
-            phi = np.array(collection.get_phi(values))
-            variances = np.diag(phi) if phi.ndim == 2 else phi
-            loudness += np.abs(np.diag(np.atleast_2d(collection.get_TNT(values))) * variances)[variances < 1e20].sum()
-    return 1e-4 + 1e-9 * abs(log_likelihood) + 1e-12 * loudness
+        for parameter in {p.name: p for signal in collection._signals for p in signal.params}.values():
+            known = parameters.setdefault(parameter.name, parameter)
+            if repr(known) != repr(parameter):
+                raise InputError(f"Two different parameters share a name: {known} and {parameter}.")
+            for name in flat_names(parameter):
+                users[name].append(collection.psrname)
+    return parameters, users
+
+
+def _owner(name: str, users: Sequence[str]) -> str | None:
+    return users[0] if len(users) == 1 and name.startswith(f"{users[0]}_") else None
 
 
 def _check_pulsars(pta: Any) -> None:
     names = list(pta.pulsars)
-    if len(names) > MAX_PULSARS:
-        raise InputError(f"The PTA has {len(names)} pulsars; the limit is {MAX_PULSARS}.")
     for collection in pta._signalcollections:
         if names.count(collection.psrname) > 1:
             raise InputError(f"{collection.psrname} is in the PTA twice, which would count its data twice.")

@@ -1,14 +1,17 @@
 """Reads a pulsar's white-noise signals."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from enterprise.signals.parameter import ConstantParameter, Parameter
 from enterprise.signals.utils import indices_from_slice
-from scipy import sparse
 
-from ...likelihood.grams import WhiteNoise
-from ...support.arrays import Array, Index
+from ...likelihood.moving import FixedNoise
+from ...likelihood.precision import Precision, distinct_epochs
+from ...likelihood.white import WhiteNoise
+from ...support.arrays import Index
+from .stock import is_stock, stock_name
 
 # For each stock variance function, its EFAC, tempo2 EQUAD and TempoNest EQUAD: a keyword or a value.
 FORMS: dict[str | None, tuple[Any, Any, Any]] = {
@@ -18,22 +21,9 @@ FORMS: dict[str | None, tuple[Any, Any, Any]] = {
 }
 
 
-def stock_name(function: Any) -> str | None:
-    """The name of the function of Enterprise's own that `function` wraps, unless others feed it."""
-    inner = getattr(getattr(function, "_func", None), "__wrapped__", None)
-    stock = getattr(inner, "__module__", "").startswith(("enterprise.", "enterprise_extensions."))
-    return inner.__name__ if stock and not function._funcs else None  # type: ignore[union-attr]
-
-
 def white_signals(collection: Any) -> list[Any]:
     """The white-noise signals proper: Enterprise files its marginalising timing model among them."""
     return [s for s in collection._signals if s.signal_type == "white noise" and not hasattr(s, "Mmat")]
-
-
-def marginalised_basis(collection: Any) -> Array:
-    """The columns of a `MarginalizingTimingModel`; none if there is no such signal."""
-    found = [signal.get_ndiag({}).Mmat for signal in collection._signals if hasattr(signal, "Mmat")]
-    return found[0] if found else np.empty((len(collection._residuals), 0))
 
 
 def ecorr_epochs(signal: Any) -> list[tuple[str, Index]] | None:
@@ -44,47 +34,86 @@ def ecorr_epochs(signal: Any) -> list[tuple[str, Index]] | None:
     return [(key, toas) for key, toas in epochs if len(toas) > 1]
 
 
-def read_white_noise(collection: Any) -> WhiteNoise | None:
-    """The white noise in closed form, or None if any of it is not of a stock form."""
-    terms, masks, epochs, errors = [], [], [], None
-    for signal in white_signals(collection):
-        if (own := ecorr_epochs(signal)) is not None:
-            epochs += [(signal._params[key], toas) for key, toas in own]
-            continue
-        if not hasattr(signal, "_ndiag"):
-            return None
-        for key, mask in zip(signal._keys, signal._masks, strict=True):
-            function = signal._ndiag[key]
-            given = function._defaults | function._params
-            form = FORMS.get(stock_name(function))
-            if form is None or any(isinstance(entry, str) and entry not in given for entry in form):
-                return None
-            terms.append([given.get(entry, entry) for entry in form])
-            masks.append(mask)
-            errors = np.array(function._psr.toaerrs, dtype=float)
-    sources = [source for term in terms for source in term] + [source for source, _ in epochs]
-    values = [source.value if isinstance(source, ConstantParameter) else source for source in sources]
-    if (
-        errors is None
-        or not (errors > 0).all()
-        or any(v.size if isinstance(v, Parameter) else np.ndim(v) for v in values)
-    ):
+def is_basis_ecorr(signal: Any) -> bool:
+    """Whether a process is stock ECORR, with a fixed column of ones for each epoch."""
+    if not is_stock(signal) or signal.basis_params or not isinstance(getattr(signal, "_prior", None), dict):
+        return False
+    forms = {(stock_name(signal._bases[key]), stock_name(signal._prior[key])) for key in signal._keys}
+    return forms == {("create_quantization_matrix", "ecorr_basis_prior")}
+
+
+def read_white_noise(collection: Any, basis_ecorrs: Sequence[Any]) -> WhiteNoise | None:
+    """The white noise with these basis ECORRs in closed form, or None if any of it is not of a stock form."""
+    diagonal = [signal for signal in white_signals(collection) if ecorr_epochs(signal) is None]
+    if not diagonal or not all(hasattr(signal, "_ndiag") for signal in diagonal):
         return None
-    keys = [value.name if isinstance(value, Parameter) else float(value) for value in values]
+    functions = [signal._ndiag[key] for signal in diagonal for key in signal._keys]
+    terms = [_sources(function, FORMS.get(stock_name(function), ("unknown",))) for function in functions]
+    epochs = _kernel_epochs(collection) + [epoch for signal in basis_ecorrs for epoch in _basis_epochs(signal)]
+    keys = [_key(source) for source in [*(source for term in terms for source in term), *(e for e, _ in epochs)]]
+    errors = np.array(functions[0]._psr.toaerrs, dtype=float)
+    if None in keys or not (errors > 0).all():
+        return None
     names = sorted({key for key in keys if isinstance(key, str)})
     constants = sorted({key for key in keys if isinstance(key, float)})
-    place = {key: i for i, key in enumerate([*names, *constants])}
-    index = np.array([place[key] for key in keys], dtype=np.intp)
-    covers, group = np.unique(np.array(masks, dtype=float), axis=1, return_inverse=True)
-    edges = np.cumsum([0] + [len(toas) for _, toas in epochs])
-    members = np.concatenate([np.empty(0, dtype=np.intp), *(toas for _, toas in epochs)])
+    place: dict[Any, int] = {key: i for i, key in enumerate([*names, *constants])}
+    term_index, epoch_index = np.split(np.array([place[key] for key in keys], dtype=np.intp), [3 * len(terms)])
+
+    masks = np.array([mask for signal in diagonal for mask in signal._masks], dtype=float)
+    covers, group = np.unique(masks, axis=1, return_inverse=True)
+    distinct, which_epoch = distinct_epochs([toas for _, toas in epochs])
+    ecorr, which_ecorr = np.unique(epoch_index, return_inverse=True)
+    ecorr_covers = np.zeros((len(ecorr), len(distinct.edges) - 1))
+    np.add.at(ecorr_covers, (which_ecorr, which_epoch), 1)
     return WhiteNoise(
         names=tuple(names),
         constants=np.array(constants),
         errors=errors,
-        terms=index[: 3 * len(terms)].reshape(-1, 3),
+        terms=term_index.reshape(-1, 3),
         covers=covers,
         group=group.ravel(),
-        epochs=sparse.csr_array((np.ones(len(members)), members, edges), shape=(len(epochs), len(errors))),
-        ecorr=index[3 * len(terms) :],
+        epochs=distinct,
+        ecorr=ecorr,
+        ecorr_covers=ecorr_covers,
     )
+
+
+def read_fixed_noise(collection: Any, constants: Mapping[str, Any]) -> FixedNoise | None:
+    """White noise of any diagonal form, with kernel ECORR; None if it is anything else, or has free parameters."""
+    if collection.white_params:
+        return None
+    diagonals = [s.get_ndiag(dict(constants)) for s in white_signals(collection) if ecorr_epochs(s) is None]
+    if not diagonals or not all(isinstance(diagonal, np.ndarray) and diagonal.ndim == 1 for diagonal in diagonals):
+        return None
+    epochs = _kernel_epochs(collection)
+    distinct, which = distinct_epochs([toas for _, toas in epochs])
+    jitter = np.bincount(which, [100.0**ecorr.value for ecorr, _ in epochs]).astype(float)
+    return FixedNoise(Precision.of(np.array(diagonals).sum(axis=0)[None], distinct, jitter[None]))
+
+
+def _kernel_epochs(collection: Any) -> list[tuple[Any, Index]]:
+    """The parameter and the TOAs of every epoch of kernel ECORR."""
+    return [(s._params[key], toas) for s in white_signals(collection) for key, toas in ecorr_epochs(s) or ()]
+
+
+def _basis_epochs(signal: Any) -> list[tuple[Any, Index]]:
+    """The same for one signal of basis ECORR."""
+    basis, epochs = signal.get_basis(), []
+    for key, columns in signal._slices.items():
+        (ecorr,) = _sources(signal._prior[key], ("log10_ecorr",))
+        epochs += [(ecorr, np.flatnonzero(column)) for column in basis[:, columns].T]
+    return epochs
+
+
+def _sources(function: Any, form: Sequence[Any]) -> list[Any]:
+    """What a function was given for each keyword of `form`, or None; a number in `form` stands for itself."""
+    given = function._defaults | function._params
+    return [given.get(entry) if isinstance(entry, str) else entry for entry in form]
+
+
+def _key(source: Any) -> str | float | None:
+    """A free scalar's name, a fixed scalar's value, or None."""
+    value = source.value if isinstance(source, ConstantParameter) else source
+    if isinstance(value, Parameter):
+        return None if value.size else value.name
+    return None if value is None or np.ndim(value) else float(value)

@@ -1,0 +1,113 @@
+"""Reads one pulsar's data, white noise and bases into the fastest Gram matrix that is exact for them."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...errors import InputError
+from ...likelihood.grams import NO_PARAMETERS, FixedGram, Gram
+from ...likelihood.moving import FixedNoise, Motion, MovingGram, Noise
+from ...likelihood.spectra import LogLinearSpectrum, Process, places_of
+from ...likelihood.white import WhiteGram, WhiteNoise
+from ...support.arrays import Array, Index
+from .evaluation import Arguments, CollectionGram, Points, values_at
+from .motion import has_own_term, read_motion
+from .stock import is_stock
+from .timing import TIMING_VARIANCE, marginalised_basis
+from .white import is_basis_ecorr, read_fixed_noise, read_white_noise
+
+KNOWN_TYPES = ("white noise", "basis", "common basis", "deterministic")
+
+
+class Reading(NamedTuple):
+    """A Gram matrix, the columns in it of each signal that is not part of N, further processes, and the path."""
+
+    gram: Gram
+    columns: Mapping[Any, Index]
+    extra: list[Process]
+    path: dict[str, str]
+
+
+def not_finite(pulsar: str) -> InputError:
+    return InputError(
+        f"{pulsar}: the likelihood is not finite. Check for TOA errors or EFACs of zero, non-finite TOAs, "
+        "errors or radio frequencies, TOAs in no white-noise group, and a singular timing model."
+    )
+
+
+def read_gram(collection: Any, constants: Mapping[str, Any], shared: Collection[str], points: Points) -> Reading:
+    """A pulsar's Gram matrix. `shared` are the parameters that other pulsars use too."""
+    varying = {*collection.white_params, *collection.basis_params, *collection.delay_params}
+    unusual = [s for s in collection._signals if has_own_term(s) or s.signal_type not in KNOWN_TYPES]
+    free = [p for s in collection._signals for p in s.params if p.name in varying or s in unusual]
+    ecorrs = [s for s in collection._idx if is_basis_ecorr(s) and not any(p.name in shared for p in s.params)]
+    known = is_stock(collection) and all(signal.signal_type in KNOWN_TYPES for signal in collection._signals)
+    if known and (free or any(signal.params for signal in ecorrs)):
+        if white := read_white_noise(collection, ecorrs):
+            return _read_direct(collection, constants, white, ecorrs, points)
+        if free and (fixed := read_fixed_noise(collection, constants)):
+            return _read_direct(collection, constants, fixed, [], points)
+    size = 0 if collection._Fmat is None else collection._Fmat.shape[1]
+    gram: Gram = CollectionGram(collection, Arguments(free, constants), np.arange(size))
+    offsets, matrices = gram(values_at(points, gram.names) if free else NO_PARAMETERS)
+    if not (np.isfinite(offsets) & np.isfinite(matrices).all(axis=(1, 2))).any():
+        raise not_finite(collection.psrname)
+    if free:
+        reason = "white noise of a custom form" if known else "a custom kind of signal"
+        return Reading(gram, collection._idx, [], {"path": "enterprise", "reason": reason})
+    path = {"path": "direct", "reason": "fixed white noise and bases"}
+    return Reading(FixedGram(float(offsets[0]), matrices[0]), collection._idx, [], path)
+
+
+def _read_direct(
+    collection: Any, constants: Mapping[str, Any], noise: Noise, in_noise: Collection[Any], points: Points
+) -> Reading:
+    """The columns are those of the fixed bases, of a marginalised timing model, and of the free bases, in turn."""
+    signals = [signal for signal in collection._idx if signal not in in_noise]
+    free_bases = [signal for signal in signals if signal.basis_params]
+    basis, columns = _fixed_bases(collection, [signal for signal in signals if not signal.basis_params], constants)
+    timing = marginalised_basis(collection)
+    fixed, motion = np.hstack([basis, timing]), read_motion(collection, constants, free_bases)
+    start = fixed.shape[1]
+    for signal in free_bases:
+        columns[signal] = start + np.arange(len(collection._idx[signal]))
+        start += len(columns[signal])
+    log_dets = noise(values_at(points, noise.names)).log_det
+    if not (np.isfinite(fixed).all() and np.isfinite(motion.residuals).all() and np.isfinite(log_dets).any()):
+        raise not_finite(collection.psrname)
+    count = timing.shape[1]
+    flat = LogLinearSpectrum((), np.full(count, np.log(TIMING_VARIANCE)), np.empty((0, count)))
+    extra = [Process(flat, basis.shape[1] + np.arange(count))] if count else []
+    path = {"path": "direct", "reason": _in_words(noise, motion)}
+    return Reading(_assembled(noise, fixed, motion), {signal: columns[signal] for signal in signals}, extra, path)
+
+
+def _fixed_bases(collection: Any, signals: list[Any], constants: Mapping[str, Any]) -> tuple[Array, dict[Any, Index]]:
+    """The distinct columns of `signals`, shape (TOAs, k), and each signal's among them."""
+    used = np.unique([column for signal in signals for column in collection._idx[signal]]).astype(np.intp)
+    columns = {signal: places_of(used)[collection._idx[signal].astype(np.intp)] for signal in signals}
+    basis = np.empty((len(collection._residuals), len(used)))
+    for signal, own in columns.items():
+        basis[:, own] = signal.get_basis(dict(constants))
+    return basis, columns
+
+
+def _assembled(noise: Noise, fixed: Array, motion: Motion) -> Gram:
+    columns = np.column_stack([fixed, motion.residuals])
+    core: Gram
+    if isinstance(noise, WhiteNoise) and noise.names:
+        core = WhiteGram(noise, columns)
+    else:
+        precision = noise(NO_PARAMETERS)
+        products = precision.solve(columns.T[None])[0] @ columns
+        core, noise = FixedGram(-0.5 * float(precision.log_det[0]), products), FixedNoise(precision)
+    if not motion.parts:
+        return core
+    return MovingGram(core, noise, fixed, np.empty((len(fixed), 0)), motion, np.arange(fixed.shape[1] + motion.width))
+
+
+def _in_words(noise: Noise, motion: Motion) -> str:
+    parts = ["free white noise of stock forms" if noise.names else "fixed white noise"]
+    parts += ["free bases" if motion.bases else "fixed bases"]
+    return ", ".join(parts + ["deterministic signals"] * bool(motion.delays))

@@ -1,0 +1,31 @@
+"""Tells Enterprise's own signals and functions, whose behaviour is known, from users'."""
+
+from typing import Any
+
+from enterprise.signals.parameter import FunctionBase
+
+PACKAGES = ("enterprise.", "enterprise_extensions.")
+
+
+def is_stock(owner: Any, *names: str) -> bool:
+    """Whether a signal or collection is of a class of Enterprise's own; with `names`, of one of those."""
+    kind = type(owner)
+    return kind.__module__.startswith(PACKAGES) and (not names or kind.__name__ in names)
+
+
+def stock_name(function: Any) -> str | None:
+    """The name of the function of Enterprise's own that `function` wraps, unless others feed it."""
+    inner = getattr(getattr(function, "_func", None), "__wrapped__", None)
+    stock = getattr(inner, "__module__", "").startswith(PACKAGES)
+    return inner.__name__ if stock and not function._funcs else None  # type: ignore[union-attr]
+
+
+def by_key(functions: Any) -> dict[str, Any]:
+    """A signal's functions by the keys of its selection. A common signal has one function and no selection."""
+    return functions if isinstance(functions, dict) else {"": functions}
+
+
+def functions_of(signal: Any) -> list[Any]:
+    """Every Enterprise `Function` that a signal holds."""
+    held = [*vars(signal).values(), getattr(type(signal), "_prior", None), getattr(type(signal), "_orf", None)]
+    return [function for value in held for function in by_key(value).values() if isinstance(function, FunctionBase)]

@@ -1,0 +1,99 @@
+"""Free white noise of the stock forms, and the Gram matrix of fixed columns under it."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+from ..support.arrays import Array, Index, chunks
+from .grams import Gram, distinct_rows
+from .precision import Epochs, Precision
+from .products import Products
+
+# TOAs' weights held at once.
+CHUNK_VALUES = 2**21
+# MCMC's moves often leave the white noise as it was, at this point or a recent one.
+REMEMBERED = 4
+
+
+@dataclass(frozen=True, eq=False)
+class WhiteNoise:
+    """N = diag(scale σ² + floor) + ECORR, from EFACs, EQUADs and ECORRs that are free or fixed.
+
+    Attributes
+    ----------
+    constants
+        Fixed values. The indices below point into the free values (`names`) followed by these.
+    terms
+        For each white-noise term (rows), where its EFAC, its tempo2 EQUAD and its TempoNest EQUAD
+        stand. It adds efac² (σ² + t2equad²) + tnequad² to the TOAs that it covers.
+    covers, group
+        Whether each term covers each group of TOAs, shape (terms, groups); each TOA's group.
+    ecorr, ecorr_covers
+        Where each ECORR stands; how often it is added to each of the `epochs`, shape (ECORRs, epochs).
+    """
+
+    names: tuple[str, ...]
+    constants: Array
+    errors: Array
+    terms: Index
+    covers: Array
+    group: Index
+    epochs: Epochs
+    ecorr: Index
+    ecorr_covers: Array
+
+    def __call__(self, x: Array) -> Precision:
+        """N⁻¹ at points of shape (batch, names)."""
+        values = np.empty((len(x), x.shape[1] + len(self.constants)))
+        values[:, : x.shape[1]], values[:, x.shape[1] :] = x, self.constants
+        squared = 100.0 ** np.minimum(values, 50)
+        efac, t2equad, tnequad = self.terms.T
+        factor = values[:, efac] ** 2
+        scale = factor @ self.covers
+        floor = (factor * squared[:, t2equad] + squared[:, tnequad]) @ self.covers
+        variances = scale.take(self.group, axis=1) * self.errors**2 + floor.take(self.group, axis=1)
+        return Precision.of(variances, self.epochs, squared[:, self.ecorr] @ self.ecorr_covers)
+
+
+@dataclass(frozen=True, eq=False)
+class WhiteGram(Gram):
+    """The Gram matrix of `columns` (TOAs, n), the residuals last, under free white noise."""
+
+    noise: WhiteNoise
+    columns: Array
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.noise.names
+
+    def __call__(self, x: Array) -> tuple[Array, Array]:
+        first, rows = distinct_rows(x)
+        if len(first) == len(x) > 1:
+            return self._evaluate(x)
+        offset, matrices = self._remembered(x[0].tobytes()) if len(first) == 1 else self._evaluate(x[first])
+        return (offset, matrices) if len(x) == 1 else (offset[rows], matrices[rows])
+
+    def select(self, columns: Index) -> "WhiteGram":
+        return WhiteGram(self.noise, self.columns.take(np.append(columns, -1), axis=1))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"noise": self.noise, "columns": self.columns}
+
+    @cached_property
+    def _remembered(self) -> Any:
+        return lru_cache(REMEMBERED)(lambda values: self._evaluate(np.frombuffer(values)[None]))
+
+    @cached_property
+    def _products(self) -> Products:
+        return Products(self.columns, self.noise.errors, self.noise.group, self.noise.epochs)
+
+    def _evaluate(self, x: Array) -> tuple[Array, Array]:
+        toas, size = self.columns.shape
+        offsets, matrices = np.empty(len(x)), np.empty((len(x), size, size))
+        for part in chunks(len(x), CHUNK_VALUES // toas):
+            precision = self.noise(x[part])
+            offsets[part] = -0.5 * precision.log_det
+            self._products.fill(matrices[part], precision)
+        return offsets, matrices
