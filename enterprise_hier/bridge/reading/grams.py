@@ -109,5 +109,6 @@ def _assembled(noise: Noise, fixed: Array, motion: Motion) -> Gram:
 
 def _in_words(noise: Noise, motion: Motion) -> str:
     parts = ["free white noise of stock forms" if noise.names else "fixed white noise"]
-    parts += ["free bases" if motion.bases else "fixed bases"]
-    return ", ".join(parts + ["deterministic signals"] * bool(motion.delays))
+    parts += [f"a free basis ({motion.bases[0].names[0]})" if motion.bases else "fixed bases"]
+    parts += [f"a deterministic signal ({delay.names[0]})" for delay in motion.delays[:1]]
+    return ", ".join(parts)
