@@ -257,6 +257,16 @@ def test_listed_ecorrs_must_match_the_noise_values(ecorr, message):
         one_pulsar({"PSR_low_log10_ecorr": -6}, {"bands": BANDS, "ecorr": ecorr})
 
 
+def test_an_ecorr_with_no_epoch_to_act_on_is_said_to_be_idle():
+    psr = copy.copy(cases.pulsar(0))
+    psr.toas = psr.toas + 5.0 * np.arange(len(psr.toas))
+    built = one_pulsar({"PSR_low_log10_ecorr": -6, "PSR_S_log10_ecorr": -6}, {"bands": BANDS}, psr)
+    assert built.notes[psr.name]["ECORR"].count("to no effect") == 2
+    assert eh.Model(built.pta).log_likelihood([3.0, -19.9]) == pytest.approx(
+        log_likelihood(one_pulsar(psr=psr)), abs=1e-6
+    )
+
+
 def wideband_pulsar():
     """Its DMs are measured, and its timing model has two DMX bins."""
     psr = copy.copy(cases.pulsar(0))

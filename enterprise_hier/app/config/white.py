@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from enterprise.signals import gp_signals, parameter, white_signals
 from pydantic import PlainValidator
 
@@ -13,6 +14,9 @@ from .components import Part, Site, as_parameter
 from .equads import KIND_OF, Convention, convention_of
 from .fields import Prior, SignalPrior, Table, Texts, uniform
 from .noise import EQUAD_KINDS, TO_IGNORE, Entry
+
+# Enterprise puts TOAs that are closer than this into one epoch.
+EPOCH_SECONDS = 1.0
 
 
 class WhitePriors(Table):
@@ -108,31 +112,54 @@ def epoch_noise(site: Site, settings: WhiteSettings, entries: Sequence[Entry]) -
     if settings.ecorr is False:
         return White([], {})
     if settings.ecorr == "stored":
-        disjoint = by_value(psr.backend_flags)
-        bands = {name: mask for name, band in site.bands.items() if (mask := band.mask(psr)).any()}
-        # A key with no label is an ECORR of all TOAs.
-        bands |= {} if "" in disjoint else {"": site.toas_in(None)}
-        remedy = "If that is a band, declare it under [signals.bands]. "
-        given = by_label(psr.name, entries, ["log10_ecorr"], disjoint | bands, "backend or band", remedy)
-        disjoint = {label: mask for label, mask in disjoint.items() if label in given and label not in bands}
-        bands = {label: mask for label, mask in bands.items() if label in given}
+        disjoint, bands = _stored_ecorrs(site, entries)
     else:
         disjoint, bands = _listed_ecorrs(site, settings.ecorr)
-        given = by_label(psr.name, entries, ["log10_ecorr"], disjoint | bands, "ECORR in the config")
-
-    prior, parts = settings.parameter("log10_ecorr"), []
-    if disjoint:
-        signal = white_signals.EcorrKernelNoise(prior, selection(disjoint), method="sherman-morrison")
-        parts.append(Part("ECORR", signal, "for " + ", ".join(label or "all TOAs" for label in disjoint)))
-    # Bands may share TOAs, which Enterprise gets right only if each ECORR is a basis and a signal of its own.
-    for label, mask in bands.items():
-        name = joined("basis_ecorr", label)
-        signal = gp_signals.EcorrBasisModel(prior, selection=selection({"": mask}), name=name)
-        parts.append(Part(name, signal, f"ECORR on {mask.sum()} TOAs"))
+    given = by_label(psr.name, entries, ["log10_ecorr"], disjoint | bands, "ECORR in the config")
+    parts = _ecorr_parts(psr, settings.parameter("log10_ecorr"), disjoint, bands)
     if not settings.is_fixed:
         return White(parts, {})
     constants = fixed_values(psr.name, "log10_ecorr", given, disjoint)
     return White(parts, constants | fixed_values(psr.name, "log10_ecorr", given, bands, "basis_ecorr"))
+
+
+def _ecorr_parts(psr: Any, prior: Any, disjoint: Mapping[str, Mask], bands: Mapping[str, Mask]) -> list[Part]:
+    """Bands may share TOAs, which Enterprise gets right only if each ECORR is a basis and a signal of its own."""
+    kernel, parts = dict(disjoint), []
+    for label, mask in bands.items():
+        name = joined("basis_ecorr", label)
+        if _has_epochs(psr, mask):
+            signal = gp_signals.EcorrBasisModel(prior, selection=selection({"": mask}), name=name)
+            parts.append(Part(name, signal, f"ECORR on {mask.sum()} TOAs"))
+        else:
+            # Enterprise cannot build a basis with no columns.
+            kernel[name] = mask
+    if not kernel:
+        return parts
+    idle = " (to no effect: no two of its TOAs share an epoch)"
+    labels = [(label or "all TOAs") + ("" if _has_epochs(psr, mask) else idle) for label, mask in kernel.items()]
+    signal = white_signals.EcorrKernelNoise(prior, selection(kernel), method="sherman-morrison")
+    return [Part("ECORR", signal, "for " + ", ".join(labels)), *parts]
+
+
+def _has_epochs(psr: Any, mask: Mask) -> bool:
+    return bool((np.diff(np.sort(psr.toas[mask])) < EPOCH_SECONDS).any())
+
+
+def _stored_ecorrs(site: Site, entries: Sequence[Entry]) -> tuple[dict[str, Mask], dict[str, Mask]]:
+    """The backends, and the bands, for which there is an entry."""
+    psr = site.psr
+    backends = by_value(psr.backend_flags)
+    bands = {name: mask for name, band in site.bands.items() if (mask := band.mask(psr)).any()}
+    if "" not in backends:
+        # A key with no label is an ECORR of all TOAs.
+        bands[""] = site.toas_in(None)
+    remedy = "If that is a band, declare it under [signals.bands]. "
+    given = by_label(psr.name, entries, ["log10_ecorr"], backends | bands, "backend or band", remedy)
+    return (
+        {label: mask for label, mask in backends.items() if label in given and label not in bands},
+        {label: mask for label, mask in bands.items() if label in given},
+    )
 
 
 def _listed_ecorrs(site: Site, ecorr: Ecorr) -> tuple[dict[str, Mask], dict[str, Mask]]:
