@@ -1,5 +1,6 @@
 """A small config, and ways to vary it."""
 
+import copy
 import json
 import sys
 from pathlib import Path
@@ -28,6 +29,13 @@ seed = 1
 workers = 1
 """
 POINT = [-13.5, -14.2, -13.1, -14.0]
+
+
+def with_pulsars(folder):
+    (folder / "data").mkdir(parents=True)
+    for psr in cases.array_pulsars():
+        copy.copy(psr).save_feather(str(folder / "data" / f"{psr.name}.feather"))
+    return folder
 
 
 def config(folder, old="", new="", extra=""):

@@ -1,20 +1,15 @@
 """The command's tests share a folder of three pulsars."""
 
-import copy
 import signal
 
 import pytest
 
-from .. import cases
+from .configs import with_pulsars
 
 
 @pytest.fixture
 def folder(tmp_path):
-    place = tmp_path / "an é [folder]"
-    (place / "data").mkdir(parents=True)
-    for psr in cases.array_pulsars():
-        copy.copy(psr).save_feather(str(place / "data" / f"{psr.name}.feather"))
-    return place
+    return with_pulsars(tmp_path / "an é [folder]")
 
 
 @pytest.fixture(autouse=True)

@@ -359,7 +359,7 @@ def test_the_quick_start_reads_the_eptas_equads_as_temponest_values(tmp_path, ca
     (tmp_path / "data").mkdir()
     cases.renamed(psr, "mine").save_feather(str(tmp_path / "data" / "copy.feather"))
     assert [cli.main([command, str(tmp_path / "run.toml")]) for command in ("init", "check")] == [0, 0]
-    assert "TempoNest EQUADs, EFAC² σ² + EQUAD², because they are the EPTA's" in capsys.readouterr().out
+    assert "TempoNest EQUADs, EFAC² error² + EQUAD², because they are the EPTA's" in capsys.readouterr().out
 
     efac, equad = (
         np.array([psr.noisedict[f"{psr.name}_{backend}_{kind}"] for backend in psr.backend_flags])

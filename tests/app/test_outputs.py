@@ -137,7 +137,7 @@ def test_a_posterior_of_other_noise_values_is_not_finished(folder, run, monkeypa
         assert cli.main(words) == code
     said = capsys.readouterr().err
     assert "another config, seed or data set" in said
-    assert "TempoNest EQUADs, EFAC² σ² + EQUAD², because their keys say so" in said
+    assert "TempoNest EQUADs, EFAC² error² + EQUAD², because their keys say so" in said
 
 
 def test_a_report_without_its_result_needs_overwrite(folder, run, capsys):

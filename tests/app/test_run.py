@@ -1,11 +1,14 @@
 """`run`: what it writes, where it runs, and how it goes on."""
 
+import functools
 import os
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +20,7 @@ from enterprise_hier.app.outputs import check_replaceable_report
 from enterprise_hier.support.files import exclusive
 
 from .. import cases
-from .configs import COMMAND, config, model_of
+from .configs import COMMAND, config, model_of, with_pulsars
 
 
 def test_a_run_writes_the_right_result_and_never_overwrites_it(folder, capsys):
@@ -54,6 +57,13 @@ def test_a_failed_run_exits_with_1(folder):
     assert cli.main(["run", path, "--out", str(folder / "out")]) == 1
 
 
+@functools.cache
+def unbroken_samples():
+    """Of the config's model, sampled in this process."""
+    with tempfile.TemporaryDirectory() as place:
+        return eh.sample(model_of(config(with_pulsars(Path(place)))), seed=1, **cases.QUIET).samples
+
+
 def test_a_killed_run_goes_on_to_the_same_result(folder):
     run = [*COMMAND, "run", config(folder), "--quiet", "--out"]
     tasks = folder / "out" / "checkpoint" / "main" / "tasks"
@@ -69,8 +79,7 @@ def test_a_killed_run_goes_on_to_the_same_result(folder):
         assert process.returncode == code
     assert cli.main([*run[3:], str(folder / "out")]) == 0
     assert (folder / "out" / "report.html").exists()
-    unbroken = eh.sample(model_of(config(folder)), seed=1, **cases.QUIET)
-    np.testing.assert_equal(eh.Result.load(folder / "out" / "result.nc").samples, unbroken.samples)
+    np.testing.assert_equal(eh.Result.load(folder / "out" / "result.nc").samples, unbroken_samples())
 
 
 @pytest.mark.parametrize("how", ["dask", "mpi"])
@@ -94,9 +103,7 @@ def test_clusters_give_the_same_result(folder, how):
             timeout=240,
             env=dict(os.environ),
         )
-    np.testing.assert_equal(
-        eh.Result.load(folder / "out" / "result.nc").samples, eh.sample(model_of(path), seed=1, **cases.QUIET).samples
-    )
+    np.testing.assert_equal(eh.Result.load(folder / "out" / "result.nc").samples, unbroken_samples())
 
 
 def test_decorrelation_and_a_users_own_builder_and_population(folder):

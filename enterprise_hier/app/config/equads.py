@@ -10,7 +10,7 @@ from ...errors import InputError
 from .noise import Entry
 
 KIND_OF = {"tempo2": "log10_t2equad", "temponest": "log10_tnequad"}
-FORMULAS = {"tempo2": "tempo2 EQUADs, EFAC² (σ² + EQUAD²)", "temponest": "TempoNest EQUADs, EFAC² σ² + EQUAD²"}
+FORMULAS = {"tempo2": "tempo2 EQUADs, EFAC² (error² + EQUAD²)", "temponest": "TempoNest EQUADs, EFAC² error² + EQUAD²"}
 HOW_TO_SAY = (
     'Under [data], set equad = "tempo2" for EFAC² (σ² + EQUAD²), or equad = "temponest" for EFAC² σ² + EQUAD² '
     "(what Enterprise meant by log10_equad before version 3.3)."
