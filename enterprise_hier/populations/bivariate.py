@@ -80,6 +80,11 @@ class BivariateNormalPopulation(Population):
         return np.where(inside, -0.5 * distance - self._log_norm(hyper), -np.inf)
 
     def log_table(self, x: Array, **hyper: Any) -> tuple[Array, Array]:
+        """ln π = -(a δp² + 2 b δp δq + c δq²) / 2 - ln N, expanded in 1, p, q, p², pq and q².
+
+        (p, q) are the values and (m, n) the means, both less the values' median, which keeps the digits.
+        δp = p - m, δq = q - n, and [[a, b], [b, c]] is the precision matrix.
+        """
         centre = np.median(x, axis=0)
         p, q = (x - centre).T
         m, n = hyper["mu_0"] - centre[0], hyper["mu_1"] - centre[1]
@@ -90,6 +95,7 @@ class BivariateNormalPopulation(Population):
         return np.hstack(natural), np.column_stack([np.ones_like(p), p, q, p**2, p * q, q**2])
 
     def icdf(self, u: Array, **hyper: Any) -> Array:
+        """The first value from its marginal, and the second given it, in standard units on the box [a, b] by [c, d]."""
         a, b, c, d = self._edges(hyper)
         rho = hyper["rho"]
 
@@ -97,7 +103,8 @@ class BivariateNormalPopulation(Population):
             return (_strip(z, c, d, rho) - below) / mass
 
         below = _strip(a, c, d, rho)
-        first = invert(marginal_cdf, u[..., 0], a, b, c, d, rho, below, _strip(b, c, d, rho) - below)
+        mass = _strip(b, c, d, rho) - below
+        first = invert(marginal_cdf, u[..., 0], a, b, c, d, rho, below, mass)
         centre, width = rho * first, np.sqrt(1 - rho**2)
         second = centre + width * truncated_normal_icdf(u[..., 1], (c - centre) / width, (d - centre) / width)
         values = [hyper[f"mu_{i}"] + hyper[f"sigma_{i}"] * z for i, z in enumerate((first, second))]

@@ -40,20 +40,7 @@ class Tabulated(Distribution):
         values = evaluate(knots)
         if not np.isfinite(values).any():
             raise InputError("its density is zero wherever it was tried; give it a sampler or a ppf")
-        active = np.ones(len(knots) - 1, dtype=bool)
-        while active.any():
-            total = _masses(knots, values - values.max()).sum()
-            ceiling = np.exp(np.maximum(values[:-1], values[1:]) - values.max()) * np.diff(knots)
-            middles = 0.5 * (knots[:-1] + knots[1:])
-            active &= (ceiling > NEGLIGIBLE * total) & (middles > knots[:-1]) & (middles < knots[1:])
-            split = np.flatnonzero(active)
-            found = evaluate(middles[split])
-            with np.errstate(invalid="ignore"):
-                active[split] = ~(np.abs(found - 0.5 * (values[split] + values[split + 1])) < LOG_TOLERANCE)
-            knots, values = np.insert(knots, split + 1, middles[split]), np.insert(values, split + 1, found)
-            active = np.insert(active, split + 1, active[split])
-            if len(knots) > MAX_KNOTS:
-                raise InputError("its density is too rough to integrate")
+        knots, values = _refined(evaluate, knots, values)
         masses = _masses(knots, values - values.max())
         if masses[[0, -1]].sum() > 1e-6 * masses.sum() or not masses.sum() > 0:
             raise InputError("its density cannot be normalised, so the model has no evidence; give it limits")
@@ -99,7 +86,31 @@ class Tabulated(Distribution):
         return levels / levels[-1], np.where(slopes == 0, 1e-100, slopes)
 
 
+def _refined(evaluate: Callable[[Array], Array], knots: Array, values: Array) -> tuple[Array, Array]:
+    """Halve each interval that may hold mass, until the log density at its middle lies on the line between its ends."""
+    active = np.ones(len(knots) - 1, dtype=bool)
+    while active.any():
+        total = _masses(knots, values - values.max()).sum()
+        ceiling = np.exp(np.maximum(values[:-1], values[1:]) - values.max()) * np.diff(knots)
+        middles = 0.5 * (knots[:-1] + knots[1:])
+        can_be_halved = (middles > knots[:-1]) & (middles < knots[1:])
+        active &= (ceiling > NEGLIGIBLE * total) & can_be_halved
+
+        split = np.flatnonzero(active)
+        found = evaluate(middles[split])
+        with np.errstate(invalid="ignore"):
+            off_the_line = np.abs(found - 0.5 * (values[split] + values[split + 1]))
+        active[split] = ~(off_the_line < LOG_TOLERANCE)
+        knots = np.insert(knots, split + 1, middles[split])
+        values = np.insert(values, split + 1, found)
+        active = np.insert(active, split + 1, active[split])
+        if len(knots) > MAX_KNOTS:
+            raise InputError("its density is too rough to integrate")
+    return knots, values
+
+
 def _masses(knots: Array, log_density: Array) -> Array:
+    """∫ exp(ln p) over each interval, where ln p is linear: width · e^top · (1 - e^-drop) / drop."""
     top, bottom = np.maximum(log_density[:-1], log_density[1:]), np.minimum(log_density[:-1], log_density[1:])
     with np.errstate(invalid="ignore"):
         return np.nan_to_num(np.exp(top) * exprel(bottom - top) * np.diff(knots))

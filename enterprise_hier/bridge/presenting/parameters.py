@@ -1,7 +1,6 @@
 """Enterprise parameters that declare a hierarchy where the signals are declared."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
@@ -170,6 +169,7 @@ class _Family:
         builder, self.member = HierarchyBuilder(), tuple(f"member {axis}" for axis in range(population.dim))
         self.factor: Factor = add_population(builder, population, label, [self.member])
         self.prior = builder.build(self.member)
+        self.definition = self.prior.describe()
         self.marginals = marginals(self.prior)
         self.hypers = [_Hyper(name, self.prior, self.marginals[name]) for name in self.prior.hyper_names]
 
@@ -212,9 +212,9 @@ class PopulationParameter(_Declared):
         entries = (flat_names(SimpleNamespace(name=sibling, size=self._size)) for sibling in self._siblings)
         return list(zip(*entries, strict=True))
 
-    @cached_property
+    @property
     def definition(self) -> dict[str, Any]:
-        return self._settings.prior.describe()
+        return self._settings.definition
 
     def _term(self, params: Values) -> Any:
         if self._axis:

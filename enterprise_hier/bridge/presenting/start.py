@@ -4,6 +4,7 @@ Enterprise starts a chain, and makes prior jumps, by drawing each parameter on i
 densities are chosen such that any combination of independent draws has a finite joint prior.
 """
 
+import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +19,7 @@ TRIALS = 2048
 # A chain is taken never to pass this quantile of an unbounded prior, or of its hyperpriors.
 FARTHEST = 1e-9
 EXTREME_DRAWS = 64
+SPARE_CENTRES = 4
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,10 @@ def marginals(prior: Prior) -> dict[str, Marginal]:
 
     tied = _tied(prior)
     if tied.any():
-        box = _safe_box(prior, centre, width, np.where(tied, np.nan, draws), corners)
+        # The median can lie in a gap of a mixture. A draw cannot.
+        centres = np.vstack([centre, draws[:SPARE_CENTRES]])
+        places = np.array([corners, rng.random(draws.shape)])
+        box = _safe_box(prior, centres, width, np.where(tied, np.nan, draws), places)
         for i in np.flatnonzero(tied).tolist():
             marginal, (lower, upper) = found[prior.names[i]], box[i].tolist()
             found[prior.names[i]] = replace(marginal, safe=Truncated(lower, upper, marginal.whole))
@@ -81,17 +86,17 @@ def _tied(prior: Prior) -> np.ndarray:
     return np.isin(prior.names, [name for factor in moving for name in (*factor.names, *factor.parents)])
 
 
-def _safe_box(prior: Prior, centre: Array, width: Array, others: Array, corners: np.ndarray) -> Array:
-    """Limits, shape (names, 2), of a box about `centre` at whose corners the prior is finite.
+def _safe_box(prior: Prior, centres: Array, width: Array, others: Array, places: Array) -> Array:
+    """Limits, shape (names, 2), of a box about the first of `centres` that has room for one of finite prior.
 
-    The supports are convex, so it is finite inside too. `others` (trials, names) is NaN for the
-    parameters that stand at a corner, and `corners` says at which end each of them stands.
+    `others` (trials, names) is NaN for the parameters that the box confines, and `places` (2, trials, names)
+    says where in it they stand: at corners, which a moving edge cuts first, and inside, where a gap may be.
     """
     inner = prior.bounds + 1e-9 * width[:, None] * [1, -1]
-    for scale in 2.0 * 0.8 ** np.arange(40):
+    for centre, scale in itertools.product(centres, 2.0 * 0.8 ** np.arange(40)):
         lower = np.maximum(centre - scale * width, inner[:, 0])
         upper = np.minimum(centre + scale * width, inner[:, 1])
-        points = np.where(np.isnan(others), np.where(corners, upper, lower), others)
-        if np.isfinite(prior.log_prob(points)).all():
+        trials = (np.where(np.isnan(others), lower + place * (upper - lower), others) for place in places)
+        if all(np.isfinite(prior.log_prob(points)).all() for points in trials):
             return np.column_stack([lower, upper])
     raise InputError("No region was found in which independent draws of the parameters have a finite prior.")

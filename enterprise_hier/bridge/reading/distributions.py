@@ -2,7 +2,7 @@
 
 import inspect
 import numbers
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -191,21 +191,28 @@ def _tabulated(parameter: Any) -> list[Distribution]:
         points[:, axis] = values
         return np.array([log_density(point) for point in points])
 
+    def has_shape_of_first(axis: int) -> bool:
+        probes = seeds[:: len(seeds) // 64, 0]
+        with np.errstate(invalid="ignore"):
+            own = along(axis, probes) - along(axis, anchor[:1])
+            return np.allclose(own, along(0, probes) - log_density(anchor), atol=1e-9)
+
     tables: list[Distribution] = []
     for axis in range(len(anchor)):
-        probes = seeds[:: len(seeds) // 64, 0]
-        same = axis and np.allclose(
-            along(axis, probes) - along(axis, anchor[:1]), along(0, probes) - log_density(anchor), atol=1e-9
-        )
-        tables.append(tables[0] if same else Tabulated.of(partial(along, axis), seeds[:, axis]))
+        reuse = axis > 0 and has_shape_of_first(axis)
+        tables.append(tables[0] if reuse else Tabulated.of(partial(along, axis), seeds[:, axis]))
+    _require_product(log_density, tables)
+    return tables
+
+
+def _require_product(log_density: Callable[[Array], float], tables: Sequence[Distribution]) -> None:
+    """ln p(x) - Σ ln p_i(x_i) must be one constant, for the tables p_i to be the whole prior."""
     quantiles = np.random.default_rng(0).uniform(0.02, 0.98, (len(tables), 16))
     trial = np.array([table.icdf(u) for table, u in zip(tables, quantiles, strict=True)])
-    gaps = np.array([log_density(point) for point in trial.T]) - sum(
-        t.log_prob(x) for t, x in zip(tables, trial, strict=True)
-    )
-    if not np.ptp(gaps) < 1e-4 * len(tables):
+    joint = np.array([log_density(point) for point in trial.T])
+    product = sum(table.log_prob(x) for table, x in zip(tables, trial, strict=True))
+    if not (np.isfinite(joint).all() and np.ptp(joint - product) < 1e-4 * len(tables)):
         raise InputError("its entries are not independent; write a joint prior as a multivariate Population")
-    return tables
 
 
 def _typical_values(parameter: Any) -> Array:
