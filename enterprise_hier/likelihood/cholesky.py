@@ -1,4 +1,4 @@
-"""Partial Cholesky factorisation on a CPU, for the sizes that pulsars have (20 to 700).
+"""Partial Cholesky factorisation on a CPU, for the sizes that pulsars have (20 to 600).
 
 At these sizes LAPACK spends most of its time packing panels. Updating 8 x 8 tiles in vector
 registers is two to five times faster, stops after any number of columns, and uses no BLAS threads.
@@ -120,3 +120,14 @@ def eliminate_tiled(
         for i in range(size - count):
             for j in range(i, size - count):
                 rest[b, i, j] = rest[b, j, i] = work[count + i, count + j]
+
+
+@compiled()
+def mirror(matrices: Array) -> None:
+    """Copy each upper triangle to the lower, in strips that stay in the cache."""
+    size = matrices.shape[1]
+    for matrix in matrices:
+        for top in range(0, size, TILE):
+            for j in range(top, size):
+                for i in range(top, min(top + TILE, j)):
+                    matrix[j, i] = matrix[i, j]

@@ -24,7 +24,10 @@ class Gram(ABC):
 
     @abstractmethod
     def __call__(self, x: Array) -> tuple[Array, Array]:
-        """Offsets (batch,) and matrices (batch, n, n); batch is 1 where nothing varies."""
+        """Offsets (batch,) and matrices (batch, n, n); batch is 1 where nothing varies.
+
+        Only the upper triangles need be filled. The caller may write to a batch of several matrices.
+        """
 
     @abstractmethod
     def select(self, columns: Index) -> "Gram":

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpotrf
 
 from ..errors import InputError
 from ..support.arrays import Array, Index, chunks
@@ -12,6 +14,8 @@ from ..support.arrays import Array, Index, chunks
 DEVICE_VALUES = 2**26
 # Up to this size, and from this many, matrices are fastest side by side.
 MAX_LANE_SIZE, LEAST_LANE_BATCH = 40, 256
+# Beyond this size the matrix outgrows the cache, and LAPACK's blocks beat our tiles.
+MAX_TILED_SIZE = 600
 
 
 def eliminate(
@@ -20,7 +24,7 @@ def eliminate(
     """Integrate out the first k columns of a batch of Gram matrices.
 
     Entry b pairs G = matrices[rows[b]], split after k columns into [[A, B], [Bᵀ, C]], with the k
-    prior variances φ = variances[variance_rows[b]].
+    prior variances φ = variances[variance_rows[b]]. Only upper triangles are read.
 
     Returns
     -------
@@ -38,11 +42,22 @@ def eliminate(
         from .lanes import eliminate_in_lanes
 
         eliminate_in_lanes(arrays[0], arrays[1], arrays[2], arrays[3], log_det, rest)
+    elif matrices.shape[1] > MAX_TILED_SIZE and variances.shape[1]:
+        for b, (row, variance_row) in enumerate(zip(rows, variance_rows, strict=True)):
+            log_det[b], rest[b] = _eliminate_lapack(matrices[row], variances[variance_row])
     else:
         from .cholesky import eliminate_tiled
 
         eliminate_tiled(arrays[0], arrays[1], arrays[2], arrays[3], log_det, rest)
     return log_det, rest
+
+
+def mirrored(matrices: Array) -> Array:
+    """`matrices` (batch, n, n), with each upper triangle copied to the lower in place."""
+    from .cholesky import mirror
+
+    mirror(matrices)
+    return matrices
 
 
 def sum_and_pick(
@@ -77,6 +92,18 @@ def torch_device(device: str) -> Any:
     if int(number or 0) >= torch.cuda.device_count():
         raise InputError(f"device={device!r}, but torch sees {torch.cuda.device_count()} GPUs. Use device='cpu'.")
     return torch.device(device)
+
+
+def _eliminate_lapack(matrix: Array, variances: Array) -> tuple[float, Array]:
+    count = len(variances)
+    inner, corner = matrix[:count, :count].copy(), np.triu(matrix[count:, count:])
+    inner.flat[:: count + 1] += 1 / variances
+    # LAPACK's order is the transpose of ours, so its lower triangle is our upper.
+    factor, failed = dpotrf(inner.T, lower=True, clean=False, overwrite_a=True)
+    if failed:
+        return np.nan, np.full_like(corner, np.nan)
+    solved = solve_triangular(factor, matrix[:count, count:], lower=True, check_finite=False)
+    return np.log(factor.diagonal() ** 2 * variances).sum(), corner + np.triu(corner, 1).T - solved.T @ solved
 
 
 def _eliminate_torch(arrays: Sequence[Any], log_det: Array, rest: Array, device: Any) -> None:

@@ -14,6 +14,7 @@ from scipy.linalg import cholesky, solve_triangular
 
 from ..support.arrays import Array, Index, chunks, positions
 from .grams import NO_PARAMETERS, FixedGram, Gram
+from .kernels import mirrored
 from .precision import Precision
 from .spectra import Block, Process
 
@@ -123,15 +124,18 @@ class MovingGram(Gram):
         fixed = self.columns.shape[1]
         moving = self.motion.width + 1
         core_offset, core = self.core(x[:, self._inputs[self.noise.names]])
-        matrices = np.empty((len(x), fixed + moving, fixed + moving))
-        matrices[:, :fixed, :fixed] = core[:, :fixed, :fixed]
+        if len(core) > 1 and moving == 1:
+            matrices = core
+        else:
+            matrices = np.empty((len(x), fixed + moving, fixed + moving))
+            matrices[:, :fixed, :fixed] = core[:, :fixed, :fixed]
         with np.errstate(all="ignore"):
             for part in chunks(len(x), max(CHUNK_VALUES // len(self.columns), LEAST_ROWS) // moving):
                 self._fill_border(matrices[part], x[part])
             offsets = sum((self._at(part, x) for part in self.motion.offsets), start=np.zeros(len(x)))
         if self.motion.bases:
             order = np.append(self.order, -1)
-            matrices = matrices.take(order, axis=1).take(order, axis=2)
+            matrices = mirrored(matrices).take(order, axis=1).take(order, axis=2)
         return core_offset + offsets, matrices
 
     def select(self, columns: Index) -> "MovingGram":
@@ -179,11 +183,11 @@ class MovingGram(Gram):
         return part(x[:, self._inputs[part.names]])
 
     def _fill_border(self, matrices: Array, x: Array) -> None:
-        """Fill the rows and columns of V."""
+        """Fill the columns of V."""
         toas, fixed = self.columns.shape
-        residuals = np.broadcast_to(self.motion.residuals, (len(x), toas))
+        residuals = np.repeat(self.motion.residuals[None], len(x), axis=0)
         for delay in self.motion.delays:
-            residuals = residuals - self._at(delay, x)
+            residuals -= self._at(delay, x)
         vectors = residuals[:, None]
         if self.motion.bases:
             vectors = np.concatenate([*(self._at(basis, x) for basis in self.motion.bases), vectors], axis=1)
@@ -191,5 +195,5 @@ class MovingGram(Gram):
         rows, shape = solved.reshape(-1, toas), solved.shape[:2]
         cross = (rows @ self.columns).reshape(*shape, fixed)
         taken = (rows @ self.absorbed).reshape(*shape, self.absorbed.shape[1])
-        matrices[:, fixed:, :fixed], matrices[:, :fixed, fixed:] = cross, cross.swapaxes(1, 2)
+        matrices[:, :fixed, fixed:] = cross.swapaxes(1, 2)
         matrices[:, fixed:, fixed:] = solved @ vectors.swapaxes(1, 2) - taken @ taken.swapaxes(1, 2)

@@ -35,8 +35,8 @@ class Products:
         narrow = np.count_nonzero(columns, axis=0) < len(columns) / 2
         narrow &= narrow.sum() >= LEAST_NARROW_COLUMNS
         # With the narrow columns last, the TOAs that none of them reaches have short rows.
-        self._order = np.argsort(narrow, kind="stable")
-        ordered, size = columns.take(self._order, axis=1), columns.shape[1]
+        order = np.argsort(narrow, kind="stable")
+        self._place, ordered, size = np.argsort(order), columns.take(order, axis=1), columns.shape[1]
         short = ~columns[:, narrow].any(axis=1) & narrow.any()
         short_epoch = np.logical_and.reduceat(short[epochs.toas], epochs.edges[:-1])
         sets = [(~short, ~short_epoch, size), (short, short_epoch, size - int(narrow.sum()))]
@@ -46,14 +46,14 @@ class Products:
         ]
 
     def fill(self, matrices: Array, precision: Precision) -> None:
-        """Write the batch's products into `matrices`, shape (batch, n, n)."""
+        """Write the batch's products into the upper triangles of `matrices`, shape (batch, n, n)."""
         sums = [np.empty((part.width, part.width)) for part in self._parts]
         stored = [part.stored_sums(precision.weights) for part in self._parts]
         for b, matrix in enumerate(matrices):
             for part, total, (triangles, other_toas) in zip(self._parts, sums, stored, strict=True):
                 _unpack(triangles[b], total)
                 part.add_rows(total, other_toas, precision, b)
-            _spread(sums[0], sums[-1] if len(sums) > 1 else sums[0][:0], self._order, matrix)
+            _gather(sums[0], sums[-1] if len(sums) > 1 else sums[0][:0], self._place, matrix)
 
 
 class _Group(NamedTuple):
@@ -148,14 +148,14 @@ def _unpack(triangle: Array, matrix: Array) -> None:
 
 
 @compiled()
-def _spread(total: Array, corner: Array, order: Index, matrix: Array) -> None:
-    """Add `corner` to the top left of `total`; write that upper triangle to both sides of `matrix`, in `order`."""
+def _gather(total: Array, corner: Array, place: Index, matrix: Array) -> None:
+    """Add `corner` to the top left of `total`, then set matrix[i, j] = total[place[i], place[j]]: upper triangles."""
     for i in range(len(corner)):
         row, source = total[i, i:], corner[i, i:]
         for j in range(len(source)):
             row[j] += source[j]
-    # In tiles, so that the transposed side stays in the cache.
-    for top in range(0, len(total), 16):
-        for j in range(top, len(total)):
-            for i in range(top, min(top + 16, j + 1)):
-                matrix[order[i], order[j]] = matrix[order[j], order[i]] = total[i, j]
+    for i in range(len(matrix)):
+        row, own, others = matrix[i, i:], np.uintp(place[i]), place[i:]
+        for j in range(len(row)):
+            other = np.uintp(others[j])
+            row[j] = total[own, other] if own <= other else total[other, own]

@@ -6,10 +6,11 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg.blas import dtrmm
 from scipy.linalg.lapack import dpotrf
 
 from ..support.arrays import Array, Index, positions
-from .kernels import eliminate
+from .kernels import eliminate, mirrored
 
 # Keeps 1/φ and the determinant finite; both limits are far beyond any effect on the likelihood.
 VARIANCE_LIMITS = (1e-100, 1e100)
@@ -127,9 +128,10 @@ class Block:
     def _whitened(self, matrix: Array, x: Array, variances: Array) -> tuple[Array, Index, Array, Index]:
         """Replace the dense processes' columns T by TL, of unit variance, where LLᵀ is their covariance."""
         root, dense = _square_root(self._dense_covariance(x, variances)), _as_slice(self._dense_columns)
-        matrix, variances = matrix.copy(), variances.copy()
-        matrix[:, dense] = matrix[:, dense] @ root
-        matrix[dense] = root.T @ matrix[dense]
+        matrix, variances = mirrored(matrix[None].copy())[0], variances.copy()
+        rows = dtrmm(1.0, root, matrix[dense].T, side=1, lower=True).T
+        rows[:, dense] = dtrmm(1.0, root, rows[:, dense].T, lower=True, trans_a=True).T
+        matrix[:, dense], matrix[dense] = rows.T, rows
         variances[dense] = 1.0
         first = np.zeros(1, dtype=np.intp)
         return matrix[None], first, variances[None], first
@@ -147,14 +149,14 @@ def is_positive(covariance: Array) -> bool:
 
 
 def _square_root(covariance: Array) -> Array:
-    """L with LLᵀ = `covariance`, which may be singular; NaN if it is no covariance."""
+    """A lower triangular L with LLᵀ = `covariance`, which may be singular; NaN if it is no covariance."""
     factor, failed = dpotrf(covariance, lower=True)
     if not failed:
         return factor
     if not is_positive(covariance):
         return np.full_like(covariance, np.nan)
     values, vectors = np.linalg.eigh(covariance)
-    return vectors * np.sqrt(values.clip(min=0))
+    return np.linalg.qr((vectors * np.sqrt(values.clip(min=0))).T, mode="r").T
 
 
 def _as_square(columns: Index) -> tuple[Any, ...]:

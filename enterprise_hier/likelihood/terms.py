@@ -13,9 +13,8 @@ from .remainders import Remainders, finished
 from .spectra import Block, Process, columns_of, places_of
 
 # Values held at once, where a batch of matrices has to be formed.
-CHUNK_VALUES = 2**22
-# Large matrices come in batches of this many all the same, which share one pass over the stored sums.
-LARGE_BATCH, LARGE_VALUES = 24, 2**24
+# Beyond 32 MB the allocator asks the system for fresh pages every time, which costs more than filling them.
+CHUNK_VALUES = 4_000_000
 # A second stage pays when it is at least this many times cheaper than the first.
 STAGE_GAIN = 4
 # The second stage runs for every point, so it takes at most this many columns.
@@ -75,11 +74,11 @@ class Term:
         if not gram.names:
             offset, matrix = gram(x)
             return offset, *block.eliminate(matrix, np.zeros(len(x), dtype=np.intp), x, device)
-        parts, values = [], (len(self._whole.columns) + 1) ** 2
-        for part in chunks(len(x), max(CHUNK_VALUES // values, min(LARGE_BATCH, LARGE_VALUES // values))):
+        parts = []
+        for part in chunks(len(x), CHUNK_VALUES // (len(self._whole.columns) + 1) ** 2):
             offset, matrices = gram(x[part][:, self._gram_inputs])
             parts.append((offset, *block.eliminate(matrices, np.arange(len(offset)), x[part], device)))
-        offset, log_det, rest = map(np.concatenate, zip(*parts, strict=True))
+        offset, log_det, rest = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         return offset, log_det, rest
 
     @cached_property

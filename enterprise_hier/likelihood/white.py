@@ -1,5 +1,6 @@
 """Free white noise of the stock forms, and the Gram matrix of fixed columns under it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -46,6 +47,16 @@ class WhiteNoise:
 
     def __call__(self, x: Array) -> Precision:
         """N⁻¹ at points of shape (batch, names)."""
+        return self._remembered(x.tobytes()) if len(x) == 1 else self._evaluate(x)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return _without_caches(self)
+
+    @cached_property
+    def _remembered(self) -> Any:
+        return _remembering(self._evaluate)
+
+    def _evaluate(self, x: Array) -> Precision:
         values = np.empty((len(x), x.shape[1] + len(self.constants)))
         values[:, : x.shape[1]], values[:, x.shape[1] :] = x, self.constants
         squared = 100.0 ** np.minimum(values, 50)
@@ -79,11 +90,11 @@ class WhiteGram(Gram):
         return WhiteGram(self.noise, self.columns.take(np.append(columns, -1), axis=1))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"noise": self.noise, "columns": self.columns}
+        return _without_caches(self)
 
     @cached_property
     def _remembered(self) -> Any:
-        return lru_cache(REMEMBERED)(lambda values: self._evaluate(np.frombuffer(values)[None]))
+        return _remembering(self._evaluate)
 
     @cached_property
     def _products(self) -> Products:
@@ -97,3 +108,12 @@ class WhiteGram(Gram):
             offsets[part] = -0.5 * precision.log_det
             self._products.fill(matrices[part], precision)
         return offsets, matrices
+
+
+def _remembering(evaluate: Callable[[Array], Any]) -> Callable[[bytes], Any]:
+    """`evaluate` as a function of one point's bytes, with its latest results kept."""
+    return lru_cache(REMEMBERED)(lambda point: evaluate(np.frombuffer(point)[None]))
+
+
+def _without_caches(owner: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(owner).items() if not name.startswith("_")}

@@ -7,7 +7,8 @@ import numpy as np
 
 from ...errors import InputError
 from ...likelihood.grams import NO_PARAMETERS, FixedGram, Gram
-from ...likelihood.moving import FixedNoise, Motion, MovingGram, Noise
+from ...likelihood.interpolation import interpolated
+from ...likelihood.moving import ChromaticBasis, FixedNoise, Motion, MovingGram, Noise
 from ...likelihood.spectra import LogLinearSpectrum, Process, places_of
 from ...likelihood.white import WhiteGram, WhiteNoise
 from ...support.arrays import Array, Index
@@ -104,7 +105,12 @@ def _assembled(noise: Noise, fixed: Array, motion: Motion) -> Gram:
         core, noise = FixedGram(-0.5 * float(precision.log_det[0]), products), FixedNoise(precision)
     if not motion.parts:
         return core
-    return MovingGram(core, noise, fixed, np.empty((len(fixed), 0)), motion, np.arange(fixed.shape[1] + motion.width))
+    size = fixed.shape[1] + motion.width
+    gram = MovingGram(core, noise, fixed, np.empty((len(fixed), 0)), motion, np.arange(size))
+    chromatic = [part for part in motion.parts if isinstance(part, ChromaticBasis)]
+    if len(gram.names) == 1 and len(chromatic) == len(motion.parts) and not noise.names:
+        return interpolated(gram, 2 * max(np.abs(basis.log_ratios).max() for basis in chromatic), size)
+    return gram
 
 
 def _in_words(noise: Noise, motion: Motion) -> str:
