@@ -78,6 +78,10 @@ class Precision(NamedTuple):
             _add_epochs(*epochs, weights, np.ascontiguousarray(jitter), z, log_det)
         return cls(epochs, weights, z, log_det)
 
+    def at(self, b: int) -> "Precision":
+        """That of one point of the batch."""
+        return Precision(self.epochs, self.weights[b : b + 1], self.z[b : b + 1], self.log_det[b : b + 1])
+
     def solve(self, vectors: Array) -> Array:
         """N⁻¹v for vectors of shape (batch, count, TOAs). A precision at one point serves the whole batch."""
         solved = np.multiply(vectors, self.weights[:, None], order="C")

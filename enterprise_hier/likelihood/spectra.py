@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import qr
 from scipy.linalg.blas import dtrmm
 from scipy.linalg.lapack import dpotrf
 
@@ -156,7 +157,8 @@ def _square_root(covariance: Array) -> Array:
     if not is_positive(covariance):
         return np.full_like(covariance, np.nan)
     values, vectors = np.linalg.eigh(covariance)
-    return np.linalg.qr((vectors * np.sqrt(values.clip(min=0))).T, mode="r").T
+    (upper,) = qr((vectors * np.sqrt(values.clip(min=0))).T, mode="r")
+    return upper.T
 
 
 def _as_square(columns: Index) -> tuple[Any, ...]:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..support.arrays import Array, Index, chunks
+from .by_sessions import BySessions, factorising_cost, find_sessions
+from .by_shapes import ByShapes
 from .grams import Gram, distinct_rows
 from .precision import Epochs, Precision
-from .products import Products
 
 # TOAs' weights held at once.
 CHUNK_VALUES = 2**21
@@ -97,8 +98,14 @@ class WhiteGram(Gram):
         return _remembering(self._evaluate)
 
     @cached_property
-    def _products(self) -> Products:
-        return Products(self.columns, self.noise.errors, self.noise.group, self.noise.epochs)
+    def _methods(self) -> list[ByShapes | BySessions]:
+        noise = self.noise
+        by_shapes = ByShapes(self.columns, noise.errors, noise.group, noise.epochs)
+        sessions = find_sessions(noise.epochs, len(self.columns))
+        least_cost = factorising_cost(sessions) + sum(map(len, sessions)) * self.columns.shape[1] ** 2
+        if least_cost >= by_shapes.cost(1):
+            return [by_shapes]
+        return [by_shapes, BySessions(self.columns, noise.errors, sessions)]
 
     def _evaluate(self, x: Array) -> tuple[Array, Array]:
         toas, size = self.columns.shape
@@ -106,7 +113,8 @@ class WhiteGram(Gram):
         for part in chunks(len(x), CHUNK_VALUES // toas):
             precision = self.noise(x[part])
             offsets[part] = -0.5 * precision.log_det
-            self._products.fill(matrices[part], precision)
+            cheapest = min(self._methods, key=lambda method: method.cost(part.stop - part.start))
+            cheapest.fill(matrices[part], precision)
         return offsets, matrices
 
 
