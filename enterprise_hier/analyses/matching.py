@@ -11,13 +11,12 @@ from ..likelihood.array import ArrayLikelihood
 from ..model import Model
 from ..results.description import Description
 from ..results.result import Result
+from ..results.summary import signal_name
 from ..support.arrays import Array
 from .same_data import require_same_data
 
 #: Values by name, as Enterprise takes them: a vector parameter may be one entry.
 Point = Mapping[str, Any]
-
-CORRELATED_BY = " (correlated by "
 
 
 def require_count(name: str, value: Any, low: int, high: int) -> None:
@@ -87,17 +86,6 @@ def _changed_pulsars(description: Description, model: Model) -> list[str]:
         for pulsar, facts in description.data.items()
         if sorted(map(signal_name, facts.signals)) != sorted(map(signal_name, model.data[pulsar].signals))
     ]
-
-
-def signal_name(words: str) -> str:
-    """A signal's name, from the words in which a description gives it."""
-    return words.partition(CORRELATED_BY)[0]
-
-
-def correlations_in(description: Description) -> dict[str, str]:
-    """The name of the function that correlates each correlated signal."""
-    parts = (words.partition(CORRELATED_BY) for facts in description.data.values() for words in facts.signals)
-    return {signal: function.removesuffix(")") for signal, _, function in parts if function}
 
 
 def _one_point(point: Point, model: Model) -> Array:

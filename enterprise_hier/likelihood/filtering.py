@@ -11,7 +11,7 @@ from .spectra import Block, LogLinearSpectrum, Process, Spectrum
 from .terms import CHUNK_VALUES, Term
 
 # Points side by side in the innermost loops, which the compiler turns into vector instructions.
-LANES = 16
+LANES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,24 +116,20 @@ def _filter(remainders: Array, variances: Array, places: Index, scale: Array, u:
 @compiled(error_model="numpy", fastmath={"contract"})
 def _invert_negated(work: Array) -> None:
     """Replace each lower triangle of (size, size, LANES) by that of minus its inverse, sweeping pivot by pivot."""
-    size = len(work)
-    flat, column, scaled = work.reshape(-1), np.empty(size * LANES), np.empty(size * LANES)
-    inverse = np.empty(LANES)
-    for k in range(size):
-        for lane in range(LANES):
+    # The lanes are counted at run time, since a loop of known length is unrolled instead of vectorised.
+    size, lanes = len(work), np.uintp(work.shape[2])
+    column, scaled, inverse = np.empty((size, work.shape[2])), np.empty((size, work.shape[2])), np.empty(work.shape[2])
+    for k in range(np.uintp(size)):
+        for lane in range(lanes):
             inverse[lane] = 1 / work[k, k, lane] if work[k, k, lane] > 0 else np.nan
-        for i in range(size):
-            start, own = np.uintp((max(i, k) * size + min(i, k)) * LANES), np.uintp(i * LANES)
-            for lane in range(np.uintp(LANES)):
-                column[own + lane] = flat[start + lane]
-                scaled[own + lane] = flat[start + lane] * inverse[lane]
-        for i in range(size):
-            own = np.uintp(i * LANES)
-            for j in range(i + 1):
-                start, other = np.uintp((i * size + j) * LANES), np.uintp(j * LANES)
-                for lane in range(np.uintp(LANES)):
-                    flat[start + lane] -= scaled[own + lane] * column[other + lane]
-        for i in range(size):
-            start, own = np.uintp((max(i, k) * size + min(i, k)) * LANES), np.uintp(i * LANES)
-            for lane in range(np.uintp(LANES)):
-                flat[start + lane] = -inverse[lane] if i == k else scaled[own + lane]
+        for i in range(np.uintp(size)):
+            for lane in range(lanes):
+                column[i, lane] = work[max(i, k), min(i, k), lane]
+                scaled[i, lane] = column[i, lane] * inverse[lane]
+        for i in range(np.uintp(size)):
+            for j in range(i + np.uintp(1)):
+                for lane in range(lanes):
+                    work[i, j, lane] -= scaled[i, lane] * column[j, lane]
+        for i in range(np.uintp(size)):
+            for lane in range(lanes):
+                work[max(i, k), min(i, k), lane] = -inverse[lane] if i == k else scaled[i, lane]

@@ -13,6 +13,8 @@ from .posterior import Posterior
 
 # Fewer effective draws than this leave the ends of a 90% interval uncertain by over a tenth of an sd.
 LEAST_QUOTABLE_ESS = 400
+CORRELATED_BY = " (correlated by "
+CORRELATIONS = {"hd_orf": "Hellings–Downs", "a custom function": "custom"}
 
 
 def text_table(rows: Iterable[Sequence[Any]], headers: Sequence[str]) -> str:
@@ -54,8 +56,21 @@ def evidence_lines(result: Posterior) -> list[str]:
         lines.append(f"ln Z = {result.log_evidence:.3f} ± {result.log_evidence_error:.3f}")
     if facts.log_bayes_factor is not None:
         factor, error = facts.log_bayes_factor, facts.log_bayes_factor_error
-        lines.append(f"ln Bayes factor of the correlated over the uncorrelated model = {factor:.2f} ± {error:.2f}")
+        names = " and ".join(dict.fromkeys(correlation_names(result.records.description).values())) or "the"
+        lines.append(f"ln Bayes factor for {names} correlations over none = {factor:.2f} ± {error:.2f}")
     return lines
+
+
+def signal_name(words: str) -> str:
+    """A signal's name, from the words in which a description gives it."""
+    return words.partition(CORRELATED_BY)[0]
+
+
+def correlation_names(description: Description) -> dict[str, str]:
+    """What each correlated signal's correlations are called."""
+    parts = (words.partition(CORRELATED_BY) for facts in description.data.values() for words in facts.signals)
+    functions = {signal: function.removesuffix(")") for signal, _, function in parts if function}
+    return {signal: CORRELATIONS.get(name, name.removesuffix("_orf")) for signal, name in functions.items()}
 
 
 def background_lines(result: Posterior) -> list[str]:

@@ -95,6 +95,12 @@ class ArrayFilter:
         """How many threads may call this at once."""
         return wanted if all(own.is_stateless for own in self._filters.values()) else 1
 
+    def one(self, p: int, x: Array, scale: Array) -> tuple[Array, Array]:
+        """u and z of the pulsar at place `p`, at points of shape (batch, its term's names); NaN where that fails."""
+        u, z = np.empty(scale.shape), np.empty((*scale.shape, scale.shape[1]))
+        self._filters[p].fill(x, scale, u, z)
+        return u, z
+
     def __call__(self, x: Array, scale: Array) -> tuple[Array, Array]:
         """u and z, with shapes (batch, pulsars, columns[, columns]), at points of shape (batch, physical_names)."""
         shape = len(self._filters), *scale.shape

@@ -1,106 +1,100 @@
 """Each pulsar's support for the correlations.
 
-Whiten each pulsar's filtered data, so that they are independent standard normals y if nothing is correlated.
-The correlations give y a covariance K whose diagonal blocks stay the identity. One inverse of K then gives
-every pulsar's density given all the others (Rasmussen & Williams 2006, section 5.4.2), and
+Let ℓ_a(θ) be what pulsar a's correlations add to ln L, given its own noise θ and all else at a posterior draw. Then
 
-    Z without / Z with = posterior mean of  p(y_a) / p(y_a | the other pulsars).
+    Z without / Z with = posterior mean of  ∫ L_a(θ) π(θ|Λ) dθ / ∫ exp(ℓ_a(θ)) L_a(θ) π(θ|Λ) dθ.
+
+The integrals are sums over a few `Tries`. They reach noise that only the correlations rule out.
 """
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
-from ...errors import InputError, SamplingError
-from ...support.arrays import Array, Index, chunks
-from .common_process import ArrayFilter, CommonProcess
+from ...errors import InputError
+from ...priors.hierarchy import Hierarchy
+from ...support.arrays import Array, Index, chunks, log_sum_exp
+from .common_process import ArrayFilter
+from .members import Member
+from .predictions import Correlated, Predictions, predictions_at
 from .ratios import Ratio
 from .threads import in_threads
+from .tries import Samples, with_values
 
-# Directions of a pulsar's data in which the correlated processes hold less of the variance are left out.
-LEAST_SHARE = 1e-5
 MAX_COLUMNS = 12_000
 # By default, as many draws are used as this many floating-point operations pay for, within DRAWS_RANGE.
-OPERATIONS, DRAWS_RANGE = 6e12, (300, 8192)
-FIRST_DRAWS, CHUNK_DRAWS = 300, 16
+OPERATIONS, DRAWS_RANGE = 2.5e12, (256, 4096)
+FIRST_DRAWS, TRIES = 256, 6
+# Draws for one thread, and those whose predictions are held at once.
+BATCH_DRAWS, HELD_DRAWS = 16, 64
 # While a factor is in doubt, up to this many times as many draws are used.
 PATIENCE = 8
 
-Correlated = Sequence[tuple[CommonProcess, Array]]
+
+@dataclass(frozen=True, eq=False)
+class CorrelationDropout:
+    """From `samples` that were drawn with the correlations (`sampled_with`), or without any."""
+
+    correlated: Correlated
+    array_filter: ArrayFilter
+    members: list[Member]
+    samples: Samples
+    sampled_with: bool
+
+    @classmethod
+    def of(
+        cls, correlated: Correlated, prior: Hierarchy, samples: Samples, sampled_with: bool, rng: np.random.Generator
+    ) -> "CorrelationDropout":
+        processes = [process for process, _ in correlated]
+        if (columns := _columns(correlated)) > MAX_COLUMNS:
+            raise InputError(f"The correlated processes have {columns:,} coefficients; dropout takes {MAX_COLUMNS:,}.")
+        members = [Member.of(processes[0], p, prior, samples, rng) for p in processes[0].members]
+        return cls(correlated, ArrayFilter(processes), members, samples, sampled_with)
+
+    def ratios(self, ess: float, draws: int | None, workers: int | None, rng: np.random.Generator) -> list[Ratio]:
+        """Each pulsar's ratio, from ever more of the samples, until all are precise or enough have been used."""
+        total = len(next(iter(self.samples.values())))
+        enough = min(draws or int(np.clip(OPERATIONS / _columns(self.correlated) ** 3, *DRAWS_RANGE)), total)
+        most = min(draws or PATIENCE * enough, total)
+        log_weights, goal = np.empty((len(self.members), 2, 0)), min(FIRST_DRAWS, most)
+        while True:
+            rows = np.arange(log_weights.shape[-1], goal)
+            added = [self._log_weights(rows[part], workers, rng) for part in chunks(len(rows), HELD_DRAWS)]
+            log_weights = np.concatenate([log_weights, *added], axis=-1)
+            ratios = [Ratio.of(log_with, log_without, ess, total) for log_with, log_without in log_weights]
+            limit = most if any(ratio.doubt for ratio in ratios) else enough
+            if goal >= limit or all(ratio.is_precise for ratio in ratios):
+                return ratios
+            goal = min(3 * goal // 2, limit)
+
+    def _log_weights(self, rows: Index, workers: int | None, rng: np.random.Generator) -> Array:
+        """Each draw's log weight with each pulsar's correlations and without them, shape (pulsars, 2, rows)."""
+        x = with_values(self.samples, self.correlated[0][0].likelihood.names, rows, 1, {})
+        batches = [x[part] for part in chunks(len(x), BATCH_DRAWS)]
+        predict = partial(predictions_at, self.correlated, self.array_filter)
+        parts = in_threads(predict, batches, self.array_filter.threads(workers))
+        predictions, weights = Predictions(*map(np.concatenate, zip(*parts, strict=True))), []
+        for a in range(len(self.members)):
+            at_draw, averaged = self._gains(a, rows, predictions, rng)
+            log_without = -averaged if self.sampled_with else predictions.total - at_draw
+            weights.append([log_without + averaged, log_without])
+        return np.array(weights)
+
+    def _gains(self, a: int, rows: Index, predictions: Predictions, rng: np.random.Generator) -> tuple[Array, Array]:
+        """ℓ_a at each draw's own θ, and the ln of exp(ℓ_a) averaged over θ."""
+        member = self.members[a]
+        tries = member.noise.tried(rows, TRIES, rng)
+        log_weights = member.log_weights(rows, tries, {})[0][:, 0]
+        shape = log_weights.shape
+        x = with_values(self.samples, member.term.names, rows, shape[1], tries.values)
+        u, z = self.array_filter.one(member.p, x, np.repeat(predictions.scale, shape[1], axis=0))
+        # A try so loud that its covariance cannot be factorised has no weight.
+        failed = ~np.isfinite(u).all(axis=1) | ~np.isfinite(log_weights.ravel())
+        u[failed], z[failed], log_weights[failed.reshape(shape)] = 0, 0, -np.inf
+        gains = predictions.gains(a, u.reshape(*shape, -1), z.reshape(*shape, *z.shape[1:]))
+        return gains[:, 0], log_sum_exp(log_weights + gains) - log_sum_exp(log_weights)
 
 
-class Gains(NamedTuple):
-    """What the correlations add to ln L at each point: all of them, and those of each pulsar (batch, pulsars)."""
-
-    total: Array
-    each: Array
-
-
-def correlation_ratios(
-    correlated: Correlated, x: Array, sampled_with: bool, ess: float, total: int, draws: int | None, workers: int | None
-) -> list[Ratio]:
-    """Each pulsar's ratio, from a result's first draws `x`, which were `sampled_with` the correlations or not."""
-    columns = sum(len(process.members) * len(process.first.columns) for process, _ in correlated)
-    if columns > MAX_COLUMNS:
-        raise InputError(f"The correlated processes have {columns:,} coefficients; dropout takes {MAX_COLUMNS:,}.")
-    enough = draws or int(np.clip(OPERATIONS / columns**3, *DRAWS_RANGE))
-    most = min(draws or PATIENCE * enough, len(x))
-    array_filter = ArrayFilter([process for process, _ in correlated])
-    found: list[Gains] = []
-    start, stop = 0, min(FIRST_DRAWS, most)
-    while True:
-        batches = [x[start:stop][part] for part in chunks(stop - start, CHUNK_DRAWS)]
-        found += in_threads(partial(gains_at, correlated, array_filter), batches, array_filter.threads(workers))
-        gains = Gains(*map(np.concatenate, zip(*found, strict=True)))
-        log_with = np.zeros(stop) if sampled_with else gains.total
-        ratios = [Ratio.of(log_with, log_with - own, ess, total) for own in gains.each.T]
-        goal = most if any(ratio.doubt for ratio in ratios) else min(enough, most)
-        if stop >= goal or all(ratio.is_precise for ratio in ratios):
-            return ratios
-        start, stop = stop, min(3 * stop // 2, goal)
-
-
-def gains_at(correlated: Correlated, array_filter: ArrayFilter, x: Array) -> Gains:
-    """At points of shape (batch, physical_names)."""
-    u, z = array_filter(x, np.sqrt(np.hstack([process.variances(x) for process, _ in correlated])))
-    shares, directions = np.linalg.eigh(z)
-    kept = shares > LEAST_SHARE
-    roots = np.sqrt(np.maximum(shares, LEAST_SHARE))
-    whitened = np.einsum("bpi,bpik->bpk", u, directions) / roots
-    loadings = (directions * roots[:, :, None]).mT
-    each = [_gains(whitened[b][kept[b]], loadings[b][kept[b]], kept[b].sum(axis=1), correlated) for b in range(len(x))]
-    return Gains(*map(np.array, zip(*each, strict=True)))
-
-
-def _gains(y: Array, loadings: Array, sizes: Index, correlated: Correlated) -> tuple[float, Array]:
-    """At one point. Each pulsar in turn has `sizes` of the n values `y`, and as many rows of `loadings`."""
-    if not len(y):
-        return 0.0, np.zeros(len(sizes))
-    covariance, start = np.eye(len(y)), 0
-    ends = np.cumsum(sizes)
-    spans = [slice(end - size, end) for size, end in zip(sizes, ends, strict=True)]
-    for process, between in correlated:
-        own = loadings[:, start : start + len(process.first.columns)]
-        start += own.shape[1]
-        for span, row in zip(spans, np.repeat(between, sizes, axis=1), strict=True):
-            covariance[span, span.stop :] += (own[span] @ own[span.stop :].T) * row[span.stop :]
-
-    # Transposed, the filled triangle is the lower one of a Fortran array, which LAPACK takes without a copy.
-    factor, failed = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
-    if failed:
-        raise SamplingError("At one of the draws, the correlations between the pulsars are not positive definite.")
-    log_det = 2 * np.log(np.diag(factor)).sum()
-    inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-    scores = inverse @ y
-    pulls = scores @ inverse
-
-    each = np.zeros(len(sizes))
-    for a, span in enumerate(spans):
-        columns = inverse[span.start :, span]
-        precision = columns.T @ columns
-        misfit = pulls[span] @ np.linalg.solve(precision, pulls[span])
-        each[a] = 0.5 * (np.linalg.slogdet(precision)[1] - misfit + y[span] @ y[span])
-    return -0.5 * (log_det + scores @ scores - y @ y), each
+def _columns(correlated: Correlated) -> int:
+    return sum(len(process.members) * len(process.first.columns) for process, _ in correlated)

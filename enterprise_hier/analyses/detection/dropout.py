@@ -12,11 +12,11 @@ from ...engines.sampling import sample
 from ...errors import InputError, SamplingError
 from ...model import Model
 from ...results.result import Result
-from ...results.summary import text_table
+from ...results.summary import correlation_names, text_table
 from ...support.files import PathLike
-from ..matching import columns, correlations_in, require_count, require_same_pulsars, split_likelihood
+from ..matching import columns, require_count, require_same_pulsars, split_likelihood
 from .common_process import correlated_processes, find_process
-from .correlation_dropout import correlation_ratios
+from .correlation_dropout import CorrelationDropout
 from .process_dropout import process_ratios
 from .products import MAX_DRAWS
 from .ratios import LEAST_DRAWS, Ratio
@@ -114,8 +114,8 @@ def dropout(
     if correlated:
         if signal is not None:
             raise InputError("In a correlated model, a pulsar drops out of all correlations at once. Leave signal out.")
-        x = columns(result, model.physical_names, MAX_DRAWS)
-        found = correlation_ratios(correlated, x, same_model, result.ess, len(x), draws, workers)
+        estimator = CorrelationDropout.of(correlated, model.prior.hierarchy, result.samples, same_model, rng)
+        found = estimator.ratios(result.ess, draws, workers, rng)
         kind, pulsars, drop = CORRELATIONS, correlated[0][0].pulsars, without_correlations
     else:
         process = find_process(likelihood, signal)
@@ -195,8 +195,8 @@ def _has_same_correlations(result: Result, model: Model) -> bool:
         same = description.fingerprints.correlations.matches(model.fingerprints.correlations)
         independent = description.fingerprints.independent
     else:
-        same = correlations_in(description) == correlations_in(model.describe())
-        independent = not correlations_in(description)
+        same = correlation_names(description) == correlation_names(model.describe())
+        independent = not correlation_names(description)
     if not same and not independent:
         raise InputError(
             "The result was sampled with other correlations than this model's. "

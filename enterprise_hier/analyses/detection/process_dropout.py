@@ -9,19 +9,17 @@ The integrals reach where no posterior draw has been: once a pulsar drops out, i
 it no longer holds c back. At each draw they are sums over a few `Tries` of θ and of c.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ...importance.weights import normalised, tempered
-from ...likelihood.spectra import VARIANCE_LIMITS
+from ...importance.weights import tempered
 from ...priors.hierarchy import Hierarchy
-from ...support.arrays import Array, Index, chunks, log_sum_exp, positions
+from ...support.arrays import Array, Index, chunks, log_sum_exp
 from .common_process import CommonProcess
+from .members import Member
 from .ratios import Ratio
-from .tries import Samples, Trier, Tries, with_values
+from .tries import LEAST_FITTED, PILOT_ROUNDS, Samples, Trier, Tries
 
 
 class Effort(NamedTuple):
@@ -35,62 +33,11 @@ class Effort(NamedTuple):
 
 # Tries of more parameters than MAX_TRIED, such as a free spectrum's, would all miss: more draws serve better.
 MAX_TRIED, THOROUGH, PLAIN = 4, Effort(16, 48, 128, 16_000), Effort(4, 1, 1024, 300_000)
-# Draws with which each proposal is fitted, how many times, and the effective tries that a fit keeps.
-NOISE_PILOT, COMMON_PILOT, PILOT_ROUNDS, LEAST_FITTED = 48, 16, 2, 60
+# Draws with which the proposal of c is fitted.
+COMMON_PILOT = 16
 # Stands in for ln 0, so that one pulsar's share can be taken out of a sum.
 NEGLIGIBLE = 1e6
 CHUNK_TRIES = 2**15
-
-
-@dataclass(frozen=True, eq=False)
-class Member:
-    """The pulsar at place `p`, and tries of the part of its noise that could stand in for the process."""
-
-    process: CommonProcess
-    p: int
-    noise: Trier
-
-    @classmethod
-    def of(cls, process: CommonProcess, p: int, trier: Trier, rng: np.random.Generator) -> "Member":
-        """With `trier` fitted to the noise both with the process and without it."""
-        member, total = cls(process, p, trier), len(next(iter(trier.samples.values())))
-        for _ in range(PILOT_ROUNDS if trier.names else 0):
-            rows = rng.integers(total, size=NOISE_PILOT)
-            tries = member.noise.tried(rows, THOROUGH.noise_tries, rng)
-            log_with, log_without = member.log_weights(rows, tries, {})
-            log_sums = log_sum_exp(log_with)
-            if not np.isfinite(log_sums).all():
-                break
-            weights = normalised((log_with[:, 0] - log_sums).ravel())
-            weights += tempered((log_without - log_sums).ravel(), LEAST_FITTED)[0]
-            member = replace(member, noise=member.noise.fitted(tries, weights, rng))
-        return member
-
-    def log_weights(self, rows: Index, noise: Tries, common: Mapping[str, Array]) -> tuple[Array, Array]:
-        """ln(L π / proposal): with the process, shape (rows, c tries, θ tries); and without, (rows, θ tries)."""
-        likelihood, samples = self.process.likelihood, self.noise.samples
-        term, count = likelihood.terms[self.p], noise.log_weights.shape[1]
-        remainders = term.reduce(with_values(samples, term.own_names, rows, count, noise.values))
-        common_count = max((values.shape[1] for values in common.values()), default=1)
-        c = with_values(samples, term.common_names, rows, common_count, common)
-        signals = term.common.at(c)
-        others = np.full_like(signals.variances, VARIANCE_LIMITS[0])
-        for other in term.processes:
-            if other.common and other.label != self.process.label:
-                inputs = positions(other.spectrum.names, term.common_names)
-                places = [term.common.columns.tolist().index(column) for column in other.columns]
-                others[:, places] += other.spectrum(c[:, inputs])
-
-        row, common_try, noise_try = np.indices((len(rows), common_count, count))
-        each_noise, each_common = row * count + noise_try, row * common_count + common_try
-        log_with = term.common.log_likelihood(remainders, each_noise.ravel(), signals, each_common.ravel())
-        log_without = term.common.log_likelihood(
-            remainders, each_noise[:, 0].ravel(), replace(signals, variances=others), each_common[:, 0].ravel()
-        )
-        return (
-            log_with.reshape(row.shape) + noise.log_weights[:, None],
-            log_without.reshape(-1, count) + noise.log_weights,
-        )
 
 
 def process_ratios(
@@ -99,10 +46,7 @@ def process_ratios(
     """Each pulsar's ratio, from ever more of the `samples`, until all are precise or `draws` have been used."""
     total, tried = len(next(iter(samples.values()))), _common_names(process, prior)
     effort = THOROUGH if tried else PLAIN
-    members = [
-        Member.of(process, p, Trier.of(_rival_names(process, p, prior), samples, prior, rng), rng)
-        for p in process.members
-    ]
+    members = [Member.of(process, p, prior, samples, rng) for p in process.members]
     common = Trier.of(tried, samples, prior, rng)
     for _ in range(PILOT_ROUNDS if tried else 0):
         tries, log_weights = _dropped(members, common, rng.integers(total, size=COMMON_PILOT), effort, rng)
@@ -134,15 +78,6 @@ def _dropped(
     log_gains = np.maximum(log_with - log_without[..., None], -NEGLIGIBLE)
     log_whole = np.maximum(tries.log_weights, -NEGLIGIBLE) + log_gains.sum(axis=0)
     return tries, log_whole - log_gains - log_sum_exp(log_whole)[:, None]
-
-
-def _rival_names(process: CommonProcess, p: int, prior: Hierarchy) -> list[str]:
-    """The spectra of the pulsar's own Fourier processes: of the fast ones alone, if it has a slow stage to spare."""
-    term, taken = process.likelihood.terms[p], {*process.likelihood.shared_names, *prior.hyper_names}
-    fourier = [own for own in term.processes if not own.common and own.frequencies is not None]
-    names = [name for name in term.own_names if any(name in own.spectrum.names for own in fourier)]
-    free = [name for name in names if name not in taken]
-    return [name for name in free if name in term.fast_names] or free
 
 
 def _common_names(process: CommonProcess, prior: Hierarchy) -> list[str]:

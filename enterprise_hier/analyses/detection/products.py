@@ -22,7 +22,7 @@ YEAR = 365.25 * 86400
 BINARIES_INDEX = 13 / 3
 MAX_DRAWS = 1_000_000
 # Values of z, and points, that one thread holds at once.
-CHUNK_VALUES, MAX_BATCH = 2**23, 128
+CHUNK_VALUES, MAX_BATCH = 2**23, 64
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,8 @@
 """Posterior draws, each followed by fresh tries of a few of its parameters.
 
 A draw's own value is an exact draw of those parameters' posterior given the rest. Counted as one of the
-importance samples, it makes 1 / (their sum) unbiased, and so any ratio to that sum, however few the tries are
-(Andrieu, Doucet & Holenstein 2010). A poor proposal then costs precision, and nothing else.
+importance samples, it makes 1 / (their sum) unbiased, and so any ratio to that sum, however few the tries are.
+A poor proposal then costs precision, and nothing else.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,6 +19,8 @@ from ...support.arrays import LOG_SQRT_2PI, Array, Index
 # The share of tries that come from the prior's whole range.
 BROAD_SHARE = 0.2
 FITTED_DRAWS = 256
+# How many times a proposal is fitted again to its own tries, and the effective tries that a fit keeps.
+PILOT_ROUNDS, LEAST_FITTED = 2, 60
 
 Samples = Mapping[str, Array]
 

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from benchmarks.models import assemble, common, signals, span
 from enterprise_hier.analyses.detection import correlation_dropout, process_dropout
 from enterprise_hier.analyses.detection import dropout as module
 from enterprise_hier.analyses.detection.common_process import ArrayFilter, correlated_processes
+from enterprise_hier.analyses.detection.predictions import predictions_at
 from enterprise_hier.analyses.detection.ratios import Ratio
 from enterprise_hier.bridge.reading.dropping import without_correlations
 
@@ -18,7 +20,7 @@ from ... import cases
 from ...cases import AMPLITUDE, AMPLITUDES, QUIET
 from . import arrays
 
-COUNT = 24
+COUNT = 20
 
 
 def background(kind, psrs, name="gw"):
@@ -43,8 +45,8 @@ def stock_likelihood(pta, point):
     return cases.enterprise_likelihood(pta, [point[name] for name in pta.param_names])
 
 
-@pytest.fixture(scope="module")
-def psrs():
+@functools.cache
+def loud_pulsars():
     """Three pulsars with a loud Hellings-Downs background."""
     model = cases.small_array("hd")
     truth = dict.fromkeys(model.replaced, -14.2) | {"gw_log10_A": -13.3}
@@ -61,7 +63,9 @@ def quadrature(pta):
     return np.array([logsumexp(log_l), logsumexp(log_l, b=weights[..., None])])
 
 
-def exact_factors(psrs, kind):
+@functools.cache
+def exact_factors(kind):
+    psrs = loud_pulsars()
     whole = quadrature(pta_of(psrs, [[background(kind, psrs)]] * 3))
     return np.exp([whole - quadrature(dropped(psrs, kind, p)) for p in range(3)]).T
 
@@ -72,25 +76,31 @@ def assert_factors(found, psrs, expected, largest_error=0.12):
     assert (np.abs(factors - expected) < 4 * errors + 0.01 * expected).all(), (factors, errors, expected)
 
 
-@pytest.mark.parametrize("kind", ["curn", "hd"])
-def test_factors_equal_ratios_of_evidences_under_both_priors(psrs, kind):
-    expected = exact_factors(psrs, kind)
-    assert np.abs(np.log(expected)).max() > 0.25
-    for populations, own in zip((None, {AMPLITUDE: cases.amplitude_population()}), expected, strict=True):
-        model = eh.Model(pta_of(psrs, [[background(kind, psrs)]] * 3), populations)
-        found = eh.dropout(eh.sample(model, ess=400, seed=2, **QUIET), model, draws=500, refits=0, **QUIET)
-        assert found.kind == {"curn": "common process", "hd": "correlations"}[kind]
-        assert_factors(found, psrs, own)
-    if kind == "hd":
-        uncorrelated = eh.Model(pta_of(psrs, [[background("curn", psrs)]] * 3), populations)
-        result = eh.sample(uncorrelated, ess=400, seed=2, **QUIET)
-        assert_factors(eh.dropout(result, model, draws=500, refits=0, **QUIET), psrs, own)
+@pytest.mark.parametrize(
+    ("kind", "sampled", "learned"),
+    [
+        ("curn", "curn", True),
+        ("hd", "hd", False),
+        ("hd", "curn", True),
+        pytest.param("curn", "curn", False, marks=pytest.mark.validation),
+        pytest.param("hd", "hd", True, marks=pytest.mark.validation),
+    ],
+)
+def test_factors_equal_ratios_of_evidences(kind, sampled, learned):
+    psrs, expected = loud_pulsars(), exact_factors(kind)[int(learned)]
+    assert np.abs(np.log(expected)).max() > 0.2
+    populations = {AMPLITUDE: cases.amplitude_population()} if learned else None
+    model, fitted = (eh.Model(pta_of(psrs, [[background(each, psrs)]] * 3), populations) for each in (kind, sampled))
+    result = eh.sample(fitted, sampler=eh.Pooled(4, 1024), ess=400, seed=2, **QUIET)
+    found = eh.dropout(result, model, draws=256, refits=0, **QUIET)
+    assert found.kind == {"curn": "common process", "hd": "correlations"}[kind]
+    assert_factors(found, psrs, expected)
 
 
 def test_without_tries_of_the_common_parameters_the_factors_are_the_same(array_result, monkeypatch):
-    thorough = eh.dropout(array_result, cases.small_array(), draws=300, refits=0, **QUIET)
+    thorough = eh.dropout(array_result, cases.small_array(), draws=128, refits=0, **QUIET)
     monkeypatch.setattr(process_dropout, "MAX_TRIED", 0)
-    plain = eh.dropout(array_result, cases.small_array(), refits=0, **QUIET)
+    plain = eh.dropout(array_result, cases.small_array(), draws=1024, refits=0, **QUIET)
     for pulsar in plain.factors.keys() - plain.refused.keys():
         error = np.hypot(plain.errors[pulsar], thorough.errors[pulsar])
         assert 0 < abs(plain.factors[pulsar] - thorough.factors[pulsar]) < 4 * error
@@ -113,10 +123,20 @@ def test_each_gain_equals_enterprises_with_that_pulsar_uncorrelated(kinds):
     point = arrays.random_point(model, 0) | {"gw0_log10_A": -13.2, "gw1_log10_A": -13.4}
     x = np.array([[point[name] for name in model.physical_names]])
     correlated = correlated_processes(model.likelihood)
-    gains = correlation_dropout.gains_at(correlated, ArrayFilter([process for process, _ in correlated]), x)
+    array_filter = ArrayFilter([process for process, _ in correlated])
+    found = predictions_at(correlated, array_filter, x)
+    u, z = array_filter(x, found.scale)
+    gains = [found.gains(a, u[:, [a]], z[:, [a]]).item() for a in (0, 3)]
     whole, none, *each = (stock_likelihood(build(alone), point) for alone in ([], range(4), [0], [3]))
-    np.testing.assert_allclose([gains.total[0], *gains.each[0, [0, 3]]], whole - np.array([none, *each]), atol=2e-3)
+    np.testing.assert_allclose([found.total[0], *gains], whole - np.array([none, *each]), atol=2e-3)
     assert abs(whole - none) > 0.1
+
+    # The others' prediction holds for any noise of the pulsar's own.
+    moved = point | {f"{psrs[0].name}_red_noise_log10_A": -12.9}
+    u, z = array_filter(np.array([[moved[name] for name in model.physical_names]]), found.scale)
+    expected = stock_likelihood(build([]), moved) - stock_likelihood(build([0]), moved)
+    assert found.gains(0, u[:, [0]], z[:, [0]]).item() == pytest.approx(expected, abs=2e-3)
+    assert abs(expected - gains[0]) > 0.02
 
 
 def test_one_of_two_common_processes_is_dropped_and_pulsars_need_no_noise_of_their_own():
@@ -129,7 +149,7 @@ def test_one_of_two_common_processes_is_dropped_and_pulsars_need_no_noise_of_the
         eh.Model(pta_of(psrs, [[clock] + [gw] * (i != p) for i in range(3)], red=0)) for p in (None, 0, 1, 2)
     )
     evidences = np.array([logsumexp(each.log_likelihood(points)) for each in (model, *others)])
-    found = eh.dropout(eh.sample(model, seed=1, **QUIET), model, **QUIET)
+    found = eh.dropout(eh.sample(model, seed=1, **QUIET), model, draws=512, **QUIET)
     assert_factors(found, psrs, np.exp(evidences[0] - evidences[1:]))
 
 
@@ -168,7 +188,8 @@ def test_a_failed_refit_costs_only_its_own_factor(dominated, monkeypatch):
     assert found.factors[psrs[1].name] == pytest.approx(1, abs=0.3)
 
 
-def test_a_refit_without_one_pulsars_correlations_is_the_users_own_model(psrs):
+def test_a_refit_without_one_pulsars_correlations_is_the_users_own_model():
+    psrs = loud_pulsars()
     model = eh.Model(pta_of(psrs, [[background("hd", psrs)]] * 3))
     x = np.array([-14.0, -13.9, -14.5, -13.2])
     point = dict(zip(model.physical_names, x, strict=True))

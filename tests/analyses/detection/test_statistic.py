@@ -158,11 +158,13 @@ def test_models_without_a_meaningful_correlation_are_refused():
         (cases.red_pta(PSRS[:2]), "no common process"),
         (assemble(PSRS[:2], own_spans), "other frequencies"),
         (assemble(PSRS[:2], signals(TSPAN, red=0, dm=0) + quantised), "sines and cosines"),
-        (cases.red_pta([PSRS[0], moved], background="curn"), "at one place"),
         (cases.red_pta([PSRS[0], lost], background="curn"), "does not say where"),
     ):
         with pytest.raises(eh.InputError, match=message):
             eh.optimal_statistic({}, eh.Model(pta))
+    twice = eh.Model(cases.red_pta([PSRS[0], moved], background="curn"), same_pulsar=[[PSRS[0].name, moved.name]])
+    with pytest.raises(eh.InputError, match="at one place"):
+        eh.optimal_statistic({}, twice)
 
 
 def common_spectrum():
