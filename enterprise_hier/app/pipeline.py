@@ -18,7 +18,6 @@ from ..model import Model
 from ..results.description import Description, RunFacts
 from ..results.diagnostics import Diagnostics
 from ..results.result import Result
-from ..results.tables import Tables
 from ..support.arrays import digest
 from ..support.files import Claim, exclusive
 from .checking import READING, signal_lines
@@ -128,9 +127,13 @@ def _finished(run: Run, result: Result, saved: Path, flows: "DecorrelatedModel |
     if flows:
         with after_sampling(f"Writing {FLOWS}", saved):
             flows.save_flows(out.new / FLOWS)
-    if needs_fixed_prior:
-        with after_sampling("The run under fixed priors", saved):
-            result = _with_fixed_prior(run, result)
+    with after_sampling("The run under fixed priors", saved):
+        result, fixed = _with_fixed_prior(run, result) if needs_fixed_prior else (result, None)
+    with after_sampling("Computing the report's statistics", saved):
+        from .gathering import with_findings
+
+        run.say("Computing the report's statistics.")
+        result = with_findings(result, run.built.model, fixed, config.sampling.workers)
     with after_sampling("Writing the report", saved):
         from .report import write_report
 
@@ -147,18 +150,18 @@ def _finished(run: Run, result: Result, saved: Path, flows: "DecorrelatedModel |
     return result
 
 
-def _with_fixed_prior(run: Run, result: Result) -> Result:
-    """The result with each pulsar's intervals under the PTA's own priors, or with why there are none."""
-    from ..analyses.figures import interval_table
+def _with_fixed_prior(run: Run, result: Result) -> tuple[Result, Result | None]:
+    """The result with each pulsar's intervals under the PTA's own priors, or with why there are none; and that run."""
+    from ..analyses.figures import fixed_prior_tables
 
-    run.say("Sampling under the fixed priors, for the report's shrinkage plot.")
+    run.say("Sampling under the fixed priors, for the report to compare with.")
     fixed = run.built.model.with_populations(None)
     try:
         own = run.sample(fixed, choose(fixed).engine.brief(), FIXED_PRIOR_ESS, result.seed, "fixed")
     except SamplingError as error:
-        run.say(f"There will be no shrinkage plot: {error}")
-        return result.with_diagnostics(Diagnostics(fixed_prior_failure=str(error)))
-    return result.with_tables(Tables(fixed_prior=interval_table(own)).to_groups())
+        run.say(f"The report will have no comparison with the fixed priors: {error}")
+        return result.with_diagnostics(Diagnostics(fixed_prior_failure=str(error))), None
+    return result.with_tables(fixed_prior_tables(result, own)), own
 
 
 def _decorrelated(run: Run) -> "DecorrelatedModel":

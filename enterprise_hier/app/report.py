@@ -2,97 +2,99 @@
 
 import base64
 import io
-from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader
-from matplotlib.figure import Figure
 
-from ..analyses.figures import plot_populations, plot_shrinkage
 from ..analyses.sensitivity import sensitivity
 from ..results import summary
 from ..results.diagnostics import method_lines
 from ..results.result import Result
 from ..support.files import PathLike, replacing
+from . import answers, report_figures
+from .attempts import Attempts
+from .findings import FIXED_DRAWS, Findings, stored_matrices
+from .report_figures import Drawing
 
-CORNER_SIZE = 10
+# Pixels for each inch of a figure: in its image, and on the page, where 9 pt text then matches the prose.
+IMAGE_DPI, PAGE_DPI = 170, 136
+
+
+class Image(NamedTuple):
+    title: str
+    caption: str
+    source: str
+    width: int
 
 
 def write_report(result: Result, path: PathLike) -> None:
+    """A part that cannot be made is left out, and the page says so."""
     description, facts, tables = result.records
-    owners, data = description.owners, description.data
-    found = sensitivity(result) if description.hyper_names and tables.prior_quantiles else None
-    converged, verdict = summary.verdict(result)
-    page = (
-        Environment(loader=PackageLoader("enterprise_hier.app"), autoescape=True, trim_blocks=True, lstrip_blocks=True)
-        .get_template("report.html")
-        .render(
-            result=result,
-            converged=converged,
-            verdict=verdict,
-            evidence=summary.evidence_lines(result),
-            background=summary.background_lines(result),
-            method=method_lines(facts),
-            priors=summary.prior_lines(description),
-            decorrelation=description.prior.decorrelation,
-            signals=Counter(signal for entry in data.values() for signal in entry.signals),
-            toas=sum(entry.toas for entry in data.values()),
-            shared=summary.parameter_rows(result, result.shared_names),
-            own=summary.parameter_rows(result, [name for name in result.samples if owners.get(name)]),
-            pulsars=(
-                list(_pulsar_rows(result)),
-                ["pulsar", "TOAs", "signals", "likelihood", "share of pool variance", "residuals' hash"],
-            ),
-            population_plots=[(caption, _embedded(figure)) for caption, figure in _population_plots(result)],
-            corners=[_embedded(result.plot_corner(names)) for names in _corner_groups(result)],
-            sensitivity=found and _head(found.rows(), found.shared),
-            sensitivity_plot=found and _embedded(found.plot()),
-            run=description.run,
-            fixed_prior_failure=facts.fixed_prior_failure,
-        )
+    attempt, has_common = Attempts(), bool(answers.common_names(result))
+    stored = attempt("The run's statistics", lambda: Findings.of(result))
+    findings = stored or Findings()
+    fixed_draws = {name: rows[0] for (name,), rows in stored_matrices(result, FIXED_DRAWS).items()}
+    has_hyperpriors = description.hyper_names and tables.prior_quantiles
+    shifts = attempt("Prior sensitivity", lambda: sensitivity(result)) if has_hyperpriors else None
+
+    questions: dict[str, Callable[[], answers.Answer]] = {
+        "Is there a background?": partial(answers.is_there_a_background, result, findings),
+        "How sure?": partial(answers.how_sure, result, findings),
+        "Which model?": partial(answers.which_model, result),
+        "How much of it is the prior?": partial(answers.how_much_is_the_prior, result, findings, fixed_draws, shifts),
+    }
+    if not has_common:
+        del questions["How sure?"]
+
+    def images(drawings: Iterable[Drawing]) -> list[Image]:
+        return [image for drawing in drawings if (image := attempt(drawing.title, partial(_image, drawing)))]
+
+    parts = {
+        "answers": {question: answer for question, step in questions.items() if (answer := attempt(question, step))},
+        "both_priors": attempt("Both priors", partial(answers.both_priors, result, findings, fixed_draws)),
+        "background_images": images(report_figures.background(result, findings, fixed_draws)),
+        "prior_images": images(report_figures.noise_prior(result, shifts)),
+        "pulsar_images": images(report_figures.pulsars(result)),
+        "posterior_images": images(report_figures.posterior(result)),
+        "shifts": attempt("Table of prior sensitivity", shifts.rows) if shifts else None,
+    }
+    own_names = [name for name in result.samples if description.owners.get(name)]
+    environment = Environment(
+        loader=PackageLoader("enterprise_hier.app"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    with replacing(path) as partial:
-        partial.write_text(page, encoding="utf-8", errors="replace")
+    page = environment.get_template("report.html").render(
+        parts,
+        result=result,
+        description=description,
+        facts=facts,
+        has_findings=stored is not None,
+        failures=findings.failures | attempt.failures,
+        converged=summary.verdict(result)[0],
+        least_ess=summary.LEAST_QUOTABLE_ESS,
+        method=method_lines(facts),
+        priors=summary.prior_lines(description),
+        shared=summary.parameter_rows(result, result.shared_names),
+        own=summary.parameter_rows(result, own_names),
+        pulsars=list(_pulsar_rows(result)),
+    )
+    with replacing(path) as unfinished:
+        unfinished.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _embedded(figure: Figure) -> str:
-    image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=100)
-    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+def _image(drawing: Drawing) -> Image:
+    figure, contents = drawing.draw(), io.BytesIO()
+    figure.savefig(contents, format="png", dpi=IMAGE_DPI)
+    source = "data:image/png;base64," + base64.b64encode(contents.getvalue()).decode()
+    return Image(drawing.title, drawing.caption, source, round(PAGE_DPI * figure.get_figwidth()))
 
 
-def _head(table: tuple[list[list[str]], list[str]], count: int) -> tuple[list[list[str]], list[str]]:
-    return table[0][:count], table[1]
-
-
-def _population_plots(result: Result) -> Iterator[tuple[str, Figure]]:
-    if result.records.tables.bands:
-        yield "Each inferred population, over the pulsars' medians and 90% intervals.", plot_populations(result)
-        if result.records.tables.fixed_prior:
-            yield "Shrinkage: each pulsar under its fixed prior and under the population.", plot_shrinkage(result)
-
-
-def _corner_groups(result: Result) -> list[list[str]]:
-    """The shared parameters, and a lone pulsar's own, a readable number at a time."""
-    shared = [name for name in result.shared_names if not name.endswith("_tilde")]
-    lone = len(result.records.description.data) == 1 or not shared
-    own = [name for name in result.samples if name not in result.shared_names] if lone else []
-    groups = [names[i : i + CORNER_SIZE] for names in (shared, own) for i in range(0, len(names), CORNER_SIZE)]
-    return groups[:4]
-
-
-def _pulsar_rows(result: Result) -> Iterator[list[Any]]:
-    facts = result.records.diagnostics
+def _pulsar_rows(result: Result) -> Iterator[list[str]]:
+    description, facts, _ = result.records
     paths, variances = facts.likelihood or {}, facts.pulsar_variance or {}
     total = sum(variances.values())
-    for name, entry in result.records.description.data.items():
-        share = f"{variances[name] / total:.0%}" if total else ""
-        yield [
-            name,
-            entry.toas,
-            ", ".join(entry.signals),
-            paths.get(name, {}).get("path", ""),
-            share,
-            entry.residuals[:10],
-        ]
+    for name, own in description.data.items():
+        share = f"{variances.get(name, 0) / total:.0%}" if total else ""
+        path = paths.get(name, {}).get("path", "")
+        yield [name, f"{own.toas:,}", ", ".join(own.signals), path, share, own.residuals[:10]]

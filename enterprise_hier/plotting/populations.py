@@ -51,7 +51,7 @@ def population_plot(populations: Sequence[tuple[Members, Sequence[Array]]], widt
         low, median, high = gaussian_filter1d(np.array(band), BAND_SMOOTHING * len(values) / 200, mode="nearest")
         shade = panel.fill_between(values, low, high, color=BLUE, alpha=0.25, linewidth=0)
         handles["population: median and 90% band"] = (shade, *panel.plot(values, median, color=BLUE))
-        top = min(high.max(), 2.5 * median.max())
+        top = min(high.max(), 4 * median.max())
         intervals, under = (members.own, "fixed priors") if len(members.own) else (members.pooled, "the population")
         order, depth = np.argsort(intervals[:, 1]), top * rows_height / 1.3
         heights = -depth * (np.arange(len(order)) + 1) / (len(order) + 1)
