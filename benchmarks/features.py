@@ -104,6 +104,7 @@ def time_analyses(result, model, populations, folder):
         lambda: result.plot_corner(names, path=folder / "corner.png"),
         lambda: stock_corner(result, names, folder / "stock.png"),
     )
+    timed("table", result.table)
     timed("plot_populations", lambda: eh.plot_populations(result, path=folder / "populations.png"))
     timed("plot_shrinkage", lambda: eh.plot_shrinkage(result, result, path=folder / "shrinkage.png"))
     timed("plot_spectra", lambda: eh.plot_spectra(result, model, path=folder / "spectra.png"))

@@ -12,6 +12,7 @@ from .analyses.simulation import simulate as simulate
 from .analyses.spectra import plot_free_spectrum as plot_free_spectrum
 from .analyses.spectra import plot_spectra as plot_spectra
 from .app.datasets import fetch_epta_dr2 as fetch_epta_dr2
+from .bridge.presenting.hypermodel import HyperModel as HyperModel
 from .bridge.presenting.parameters import FlowParameter as FlowParameter
 from .bridge.presenting.parameters import HyperParameter as HyperParameter
 from .bridge.presenting.parameters import PopulationParameter as PopulationParameter
