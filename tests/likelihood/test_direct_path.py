@@ -69,6 +69,10 @@ def own_delay(selection=None, **arguments):
     return Deterministic(bump(**arguments), name="bump", **({"selection": selection} if selection else {}))
 
 
+def own_white():
+    return white_signals.WhiteNoise(parameter.function(lambda toaerrs: toaerrs * 1e-7)(), name="own")
+
+
 def scattering(name="chrom", index=None, **options):
     basis = gp_bases.createfourierdesignmatrix_chromatic(nmodes=3, idx=index or Uniform(-3, 9))
     spectrum = utils.powerlaw(log10_A=Uniform(-18, -14), gamma=3)
@@ -96,9 +100,7 @@ SIGNALS = {
     "sampled coefficients": lambda: gp_signals.FourierBasisGP(powerlaw(), coefficients=True, components=1, name="c"),
     "basis ECORR": lambda: own_delay() + gp_signals.EcorrBasisModel(Uniform(-8, -5), selection=OVERLAPPING),
     "fixed custom white noise": lambda: (
-        own_delay()
-        + white_signals.WhiteNoise(parameter.function(lambda toaerrs: toaerrs * 1e-7)(), name="own")
-        + white_signals.EcorrKernelNoise(Constant(-6.2), OVERLAPPING, "block")
+        own_delay() + own_white() + white_signals.EcorrKernelNoise(Constant(-6.2), OVERLAPPING, "block")
     ),
     "a free index": lambda: scattering() + fixed_process(2) + common("curn", T, 3),
     "two free indices and a delay": lambda: scattering(selection=OVERLAPPING) + scattering("other") + own_delay(),
@@ -143,6 +145,16 @@ def test_the_direct_path_pickles_with_a_users_function():
     x = model.sample_prior(3, seed=0)
     expected = model.log_likelihood(x)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model.likelihood))(x), expected)
+
+
+@pytest.mark.parametrize("through_enterprise", [False, True])
+def test_a_kernel_that_was_evaluated_can_be_copied_and_pickled(through_enterprise):
+    model = signals(T, 2, 0, free_white=True) + SIGNALS["a kernel and a delay"]()
+    ecorr = white_signals.EcorrKernelNoise(Constant(-6.2), method="block")
+    pta = assemble([observed(0)], model + own_white() + ecorr if through_enterprise else model)
+    x = eh.Model(pta).prior.from_unit(np.full((1, len(pta.param_names)), 0.4))[0]
+    expected = enterprise_likelihood(eh.repair(pta), x)
+    assert pickle.loads(pickle.dumps(eh.Model(pta))).log_likelihood(x) == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_free_index_is_exact_in_every_piece_and_beyond_them():

@@ -148,3 +148,27 @@ def test_rounding_is_forgiven_and_one_changed_number_is_not(size, decade, signed
     assert stored.matches(Fingerprint.of({"a": values * (1 + 1e-15 * rng.standard_normal(size))}))
     values[rng.integers(size)] *= 1 + 1e-6
     assert not stored.matches(Fingerprint.of({"a": values}))
+
+
+def test_a_users_own_class_of_signal_is_read_whole():
+    def own(variance):
+        class Offset(signal_base.Signal):
+            signal_type, signal_name, signal_id, basis_params, basis_combine = "basis", "own", "own", [], True
+
+            def __init__(self, psr):
+                super().__init__(psr)
+                self.name, self._params = f"{psr.name}_own", {}
+                self._basis, self._phi = np.sin(psr.toas[:, None] / 1e6), np.array([variance])
+
+            def get_basis(self, params=None):
+                return self._basis
+
+            def get_phi(self, params):
+                return self._phi
+
+        return Offset
+
+    assert all(same_terms(read(own(1e-12)), read(own(1e-12))))
+    assert not any(same_terms(read(own(1e-12)), read(own(2e-12))))
+    pta = assemble([cases.pulsar(0)], signals(T, 3, 0) + own(1e-12))
+    assert eh.Model(pta).log_likelihood([3, -14]) == pytest.approx(cases.enterprise_likelihood(pta, [3, -14]), abs=1e-6)

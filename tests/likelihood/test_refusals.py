@@ -117,3 +117,14 @@ def test_a_model_beyond_a_limit_is_refused(signal, lowered, message, monkeypatch
         monkeypatch.setattr(limits, name, value)
     with pytest.raises(eh.InputError, match=message):
         eh.Model(assemble(cases.array_pulsars()[:2], signals(T, 2, 0) + signal()))
+
+
+def test_a_signal_that_enterprise_cannot_evaluate_is_named():
+    @parameter.function
+    def too_short(pos1, pos2, values=None):
+        return values[2]
+
+    orf = too_short(values=Uniform(0, 1, size=2)("values"))
+    process = gp_signals.FourierBasisCommonGP(powerlaw(), orf, components=2, name="gw")
+    with pytest.raises(eh.InputError, match="cannot evaluate this PTA: too_short raised IndexError"):
+        eh.Model(assemble(cases.array_pulsars()[:2], signals(T, 2, 0) + process))

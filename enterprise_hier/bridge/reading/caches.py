@@ -14,7 +14,8 @@ AnyPTA = TypeVar("AnyPTA")
 
 # Attributes that Enterprise computes on first use and then keeps.
 _COMPUTED = ("_cache_", "_memo", "_lnlike", "_cliques", "_clcount", "_combine_basis_columns")
-_COMPUTED_EXACT = ("_cs", "_idx", "_Fmat", "_basis")
+_OF_CONTAINERS = ("_cs", "_idx", "_Fmat")
+_OF_PROCESSES = ("_basis", "_phi", "_labels", "_slices", "_t_nodes")
 
 
 class _LatestOnly(dict):
@@ -42,10 +43,14 @@ def repair(pta: AnyPTA) -> AnyPTA:
     made to add. `Model` and `as_pta()` do not need this.
     """
     for collection in pta._signalcollections:  # type: ignore[attr-defined]
-        repair_overlaps(collection)
-        for signal in collection._signals:
-            _repair_caches(signal)
+        _repair_collection(collection)
     return pta
+
+
+def _repair_collection(collection: Any) -> None:
+    repair_overlaps(collection)
+    for signal in collection._signals:
+        _repair_caches(signal)
 
 
 def _repair_caches(signal: Any) -> None:
@@ -64,6 +69,13 @@ def private_copy(pta: Any) -> Any:
     """A repaired copy of `pta` with nothing cached. Using one changes no result of the other."""
     owners = [pta, *pta._signalcollections, *(s for c in pta._signalcollections for s in c._signals)]
     return repair(_copies(owners)[0])
+
+
+def collection_copy(collection: Any) -> Any:
+    """The same for one pulsar's signals."""
+    twin = _copies([collection, *collection._signals])[0]
+    _repair_collection(twin)
+    return twin
 
 
 def signal_copy(signal: Any) -> Any:
@@ -92,7 +104,10 @@ def subset(pta: Any, collections: Sequence[Any]) -> Any:
 
 def lasting(owner: Any) -> dict[str, Any]:
     """An object's attributes, less those that Enterprise computes on first use."""
-    return {k: v for k, v in vars(owner).items() if not k.startswith(_COMPUTED) and k not in _COMPUTED_EXACT}
+    state = vars(owner)
+    computed: tuple[str, ...] = () if isinstance(owner, signal_base.Signal) else _OF_CONTAINERS
+    computed += _OF_PROCESSES if "_cache__construct_basis" in state else ()
+    return {name: value for name, value in state.items() if not name.startswith(_COMPUTED) and name not in computed}
 
 
 def common_groups(pta: Any) -> list[list[Any]]:

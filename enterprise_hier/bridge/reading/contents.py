@@ -39,6 +39,7 @@ class Contents:
     def __init__(self) -> None:
         # Each object is kept beside its contents, so that no other takes its id.
         self._known: dict[int, tuple[Any, Any]] = {}
+        self._defaults: dict[int, tuple[Any, dict[str, Any]]] = {}
 
     def __call__(self, item: Any) -> Any:
         if isinstance(item, np.generic):
@@ -55,7 +56,10 @@ class Contents:
 
     def arguments(self, function: Any) -> dict[str, Any]:
         """All that an Enterprise `Function` passes to the Python function that it wraps."""
-        given = _defaults(function._func)
+        inner = function._func.__wrapped__
+        if id(inner) not in self._defaults:
+            self._defaults[id(inner)] = inner, _defaults(inner)
+        given = dict(self._defaults[id(inner)][1])
         if (psr := function._psr) is not None:
             read = {name: getattr(psr, name) for name in function.func_args if hasattr(psr, name)}
             given |= {name: value() if callable(value) else value for name, value in read.items()}
@@ -121,6 +125,10 @@ class Contents:
         if _is_library(kind.__module__) and not kind.__module__.startswith("enterprise."):
             return [kind.__module__, kind.__name__]
         members = {name: value for name, value in vars(kind).items() if not _is_bookkeeping(kind, name, value)}
+        if _is_library(kind.__module__):
+            # A factory makes a class for every pulsar, and most of its methods are the same each time.
+            members = {name: value for name, value in members.items() if not _is_fixed_method(value)}
+            return [kind.__name__, self(members), [self(base) for base in kind.__bases__]]
         return [self(members), [self(base) for base in kind.__bases__]]
 
     def _instance(self, item: Any) -> Any:
@@ -172,6 +180,16 @@ def _is_library(module: str) -> bool:
     file = getattr(sys.modules.get(module), "__file__", None)
     installed = file and any(Path(file).resolve().is_relative_to(Path(folder).resolve()) for folder in PACKAGE_FOLDERS)
     return bool(installed) or module.partition(".")[0] in STABLE_PACKAGES
+
+
+def _is_fixed_method(member: Any) -> bool:
+    """Whether a member is a library's method that holds none of its factory's arguments."""
+    function = member.fget if isinstance(member, property) else member
+    if not isinstance(function, types.FunctionType) or not _is_library(str(function.__globals__.get("__name__"))):
+        return False
+    held = closed_over(function)
+    cached = function.__code__.co_qualname.startswith("cache_call.")
+    return _is_fixed_method(held["func"]) if cached else not held
 
 
 def _is_bookkeeping(kind: type, name: str, value: Any) -> bool:

@@ -53,6 +53,8 @@ class TotalCovariance:
                 columns = [starts[collection] + collection._idx[signal] for signal, collection in group.items()]
                 entries += self._cross_entries(list(group), columns, values)
         left, right, covariances = (np.concatenate(parts) for parts in zip(*entries, strict=True))
+        if np.array_equal(left, right):
+            return bool((covariances >= 0).all())
         matrix = sparse.csr_array((covariances, (left, right)), shape=(edges[-1], edges[-1]))
         return bool((matrix.diagonal() >= 0).all()) and all(map(is_positive, _blocks(matrix)))
 

@@ -14,7 +14,7 @@ from sksparse.cholmod import CholmodError
 from ...likelihood.array import Likelihood
 from ...likelihood.grams import Gram
 from ...support.arrays import Array, Index
-from .caches import private_copy
+from .caches import collection_copy, private_copy, signal_copy
 from .covariance import TotalCovariance
 
 LOG_2PI = np.log(2 * np.pi)
@@ -83,6 +83,10 @@ class SignalCall:
             values = np.array([np.array(method(self.arguments(row)), dtype=float) for row in x])
         return values.swapaxes(1, 2) if self.transposed else values
 
+    def __getstate__(self) -> dict[str, Any]:
+        # A dense covariance that has been evaluated does not survive pickling.
+        return vars(self) | {"signal": signal_copy(self.signal)}
+
 
 @dataclass(frozen=True, eq=False)
 class CollectionGram(Gram):
@@ -118,6 +122,9 @@ class CollectionGram(Gram):
 
     def select(self, columns: Index) -> "CollectionGram":
         return replace(self, columns=self.columns[columns])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"collection": collection_copy(self.collection)}
 
 
 class PTALikelihood(Likelihood):

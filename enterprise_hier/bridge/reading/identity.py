@@ -15,8 +15,8 @@ from .stock import is_stock
 # Stock processes, which are no more than their bases and spectra.
 PLAIN_PROCESSES = {f"{kind}Basis{scope}GP" for kind in ("", "Fourier", "FFT") for scope in ("", "Common")}
 FFT_OPTIONS = ("oversample", "cutbins", "fmax_factor")
-# What a signal overwrites whenever it is evaluated.
-SCRATCH = ("_phi", "_labels", "_Ns", "_delay", "_t_nodes", "basis_combine")
+# What Enterprise's signals overwrite whenever they are evaluated, by an attribute that marks those that do.
+SCRATCH = {"_delay": "_wf", "_Ns": "_idxs", "basis_combine": "_params"}
 
 
 def term_fingerprints(pta: Any, constants: Mapping[str, Any]) -> dict[str, Fingerprint]:
@@ -47,8 +47,8 @@ def _signal(signal: Any, contents: Contents, constants: Mapping[str, Any]) -> li
     kind, state = type(signal), lasting(signal)
     if is_stock(signal, *PLAIN_PROCESSES) and not signal._coefficients:
         return _process(signal, contents, constants)
-    scratch = (*SCRATCH, "_slices") if "_bases" in state else SCRATCH
-    return [contents(kind), contents({name: value for name, value in state.items() if name not in scratch})]
+    kept = {name: value for name, value in state.items() if SCRATCH.get(name) not in state}
+    return [contents(kind), contents(kept)]
 
 
 def _process(signal: Any, contents: Contents, constants: Mapping[str, Any]) -> list[Any]:

@@ -14,7 +14,7 @@ from .white import ecorr_epochs
 def repair_overlaps(collection: Any) -> None:
     """Make a pulsar's overlapping ECORRs, and a signal's variances on a repeated column, add up."""
     kernels = [signal for signal in collection._signals if is_stock(signal, "EcorrKernelNoise")]
-    if not any("get_ndiag" in vars(signal) for signal in kernels) and _overlap(kernels):
+    if not any("get_ndiag" in vars(signal) for signal in kernels) and _fail_in_enterprise(kernels):
         for signal in kernels:
             signal.get_ndiag = partial(_sparse_ecorr, signal, len(collection._residuals))
         _forget_products(collection)
@@ -24,10 +24,13 @@ def repair_overlaps(collection: Any) -> None:
         _forget_products(collection)
 
 
-def _overlap(kernels: list[Any]) -> bool:
+def _fail_in_enterprise(kernels: list[Any]) -> bool:
     """Whether Enterprise's own forms fail: they allow one signal, whose epochs share no TOA."""
     if len(kernels) != 1:
         return len(kernels) > 1
+    # The block method returns matrices for numbers, which NumPy no longer accepts.
+    if kernels[0].signal_name == "ecorr_block":
+        return True
     toas = [toas for _, toas in ecorr_epochs(kernels[0]) or ()]
     return bool(toas) and np.bincount(np.concatenate(toas)).max() > 1
 

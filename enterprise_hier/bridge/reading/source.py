@@ -1,7 +1,9 @@
 """A user's PTA, checked and read into a likelihood."""
 
+import traceback
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -23,7 +25,7 @@ from .identity import correlation_fingerprint, term_fingerprints
 from .limits import check_bases, check_joint_columns, check_settings
 from .pinning import global_state_kept, pin_random_bases, refuse_random_signals
 from .signals import read_term
-from .stock import stock_name
+from .stock import PACKAGES, stock_name
 from .timing import orthogonalise_timing, timing_basis
 from .verification import verify
 from .white import white_signals
@@ -66,7 +68,7 @@ class Source:
     def read_likelihood(self, trial: Array) -> Likelihood:
         """The fastest likelihood that matches Enterprise's at the `trial` points, shape (points, names)."""
         working = private_copy(self.pta)
-        with global_state_kept():
+        with global_state_kept(), _errors_explained():
             refuse_random_signals(working, self.arguments(trial[0]))
             for collection in working._signalcollections:
                 orthogonalise_timing(collection)
@@ -77,7 +79,10 @@ class Source:
                 if working._commonsignals:
                     columns = sum(c._Fmat.shape[1] for c in working._signalcollections if c._Fmat is not None)
                     check_joint_columns(columns, f"Enterprise's likelihood, which is needed for {reason},")
-                return PTALikelihood(working, self.arguments, str(reason))
+                likelihood = PTALikelihood(working, self.arguments, str(reason))
+                # A correlation that cannot be evaluated should fail now, not in the middle of a run.
+                likelihood.impossible(trial[:1])
+                return likelihood
 
     @cached_property
     def data(self) -> dict[str, dict[str, Any]]:
@@ -147,6 +152,20 @@ class Source:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"pta": private_copy(self.pta)}
+
+
+@contextmanager
+def _errors_explained() -> Iterator[None]:
+    """Say so when it is the PTA's own signals that fail."""
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        if not any(str(frame.f_globals.get("__name__")).startswith(PACKAGES) for frame in frames):
+            raise
+        callers = [frame for frame in frames if not str(frame.f_globals.get("__name__")).startswith(("numpy", "scipy"))]
+        culprit = callers[-1].f_code.co_name
+        raise InputError(f"Enterprise cannot evaluate this PTA: {culprit} raised {error!r}.") from error
 
 
 def _in_words(signal: Any) -> str:
