@@ -5,7 +5,7 @@ import sys
 import time
 
 import numpy as np
-from enterprise.signals import deterministic_signals, gp_bases, gp_signals, parameter, utils, white_signals
+from enterprise.signals import deterministic_signals, gp_bases, gp_signals, parameter, selections, utils, white_signals
 from enterprise.signals.parameter import Uniform
 from enterprise_extensions import blocks, chromatic
 from threadpoolctl import threadpool_limits
@@ -41,12 +41,28 @@ def ecorr():
     return white_signals.EcorrKernelNoise(Uniform(-9, -5), method="sherman-morrison")
 
 
+def wideband():
+    """A synthetic pulsar with a DM for every TOA, in 100 DMX bins."""
+    psr = eh.synthetic_pulsar(1)
+    edges = np.quantile(psr.toas / 86400, np.linspace(0, 1, 101)) + np.r_[-1, np.zeros(99), 1]
+    psr.dmx = {f"DMX_{i:03d}": {"DMX": 0.0, "DMXR1": edges[i], "DMXR2": edges[i + 1], "fit": True} for i in range(100)}
+    bins = np.eye(100)[np.digitize(psr.toas / 86400, edges) - 1] / (2.41e-4 * psr.freqs[:, None] ** 2)
+    psr.fitpars, psr.Mmat = [*psr.fitpars[:3], *psr.dmx], np.hstack([psr.Mmat[:, :3], bins])
+    psr.flags |= {"pp_dm": np.random.default_rng(0).normal(psr.dm, 1e-4, len(bins)), "pp_dme": np.full(len(bins), 1e-4)}
+    backends = selections.Selection(selections.by_backend)
+    timing = gp_signals.WidebandTimingModel(Uniform(0.5, 2), Uniform(-7, -4), Uniform(-1e-4, 1e-4), backends, backends)
+    return models.assemble(
+        [psr], timing + models.white(True) + gp_signals.FourierBasisGP(models.powerlaw(), components=30)
+    )
+
+
 BUILDERS = {
     **{f"ppta-{name}": lambda name=name: models.ppta_pta(name) for name in models.PPTA},
     "sinusoid": lambda: small(
         deterministic_signals.Deterministic(sinusoid(log10_f=Uniform(-9, -6), phase=Uniform(0, 6)))
     ),
     "dip": lambda: small(chromatic.dm_exponential_dip(55600, 59360)),
+    "wideband": wideband,
     "free-white": lambda: real(free_white=True),
     "free-ecorr": lambda: real(ecorr(), name="J1853+1303", free_white=True),
     "free-index": lambda: real(scattering()),
@@ -80,7 +96,7 @@ def measure(name):
     pta, start = eh.repair(BUILDERS[name]()), time.process_time()
     model = eh.Model(pta)
     built = time.process_time() - start
-    batch = 48 if name.startswith(("ppta", "free", "kernel", "fft")) else 2000
+    batch = 2000 if name in ("sinusoid", "dip") else 48
     x = points(name, model, 10 * batch)
 
     def stock(rows):

@@ -4,7 +4,7 @@ import numpy as np
 from enterprise.pulsar import FeatherPulsar
 
 from ..errors import InputError
-from ..support.arrays import Seed
+from ..support.arrays import Index, Seed
 
 DAY, YEAR = 86400.0, 365.25 * 86400.0
 # Name, radio frequency in MHz, share of the sessions and relative TOA error: roughly the EPTA's mix.
@@ -25,36 +25,65 @@ def synthetic_pulsar(
     if not 20 <= sessions <= 200_000 or not error > 0:
         raise InputError(f"A synthetic pulsar needs 20 to 200,000 sessions (not {sessions}) and a positive error.")
     rng = np.random.default_rng(seed)
+    psr = FeatherPulsar()
+    backend = _observe(psr, sessions, years * YEAR, error, rng)
+    _place(psr, rng)
+    _add_timing_model(psr, backend)
+    _add_white_noise(psr, backend, rng)
+    psr.sort_data()
+    return psr
+
+
+def _observe(psr: FeatherPulsar, sessions: int, span: float, error: float, rng: np.random.Generator) -> Index:
+    """Give `psr` its TOAs, radio frequencies, errors and flags. Returns each TOA's backend."""
     names, frequencies, shares, scales = map(np.array, zip(*BACKENDS, strict=True))
     backend = np.repeat(rng.choice(len(names), sessions, p=shares), len(SUBBANDS))
-    count = len(backend)
-    psr = FeatherPulsar()
-    starts = 55600 * DAY + np.sort(rng.uniform(0, years * YEAR, sessions))
+    starts = 55600 * DAY + np.sort(rng.uniform(0, span, sessions))
+    # A session's subbands are close enough in time to be one epoch of ECORR.
     psr.toas = psr.stoas = psr._toas = (starts[:, None] + 0.1 * np.arange(len(SUBBANDS))).ravel()
     psr.freqs = frequencies[backend] * np.tile(SUBBANDS, sessions)
-    psr.toaerrs = error * scales[backend] * rng.lognormal(0, 0.4, count)
-    psr.backend_flags, psr.telescope = names[backend], np.full(count, "synthetic")
-    psr.flags = {"f": psr.backend_flags, "group": psr.backend_flags, "pta": np.full(count, "synthetic")}
+    psr.toaerrs = error * scales[backend] * rng.lognormal(0, 0.4, len(backend))
+    psr.backend_flags, psr.telescope = names[backend], np.full(len(backend), "synthetic")
+    psr.flags = {"f": psr.backend_flags, "group": psr.backend_flags, "pta": psr.telescope.copy()}
+    return backend
 
-    psr.phi, psr.theta = float(rng.uniform(0, 2 * np.pi)), float(np.arccos(rng.uniform(-1, 1)))
-    psr.pos = np.array([np.sin(psr.theta) * np.cos(psr.phi), np.sin(psr.theta) * np.sin(psr.phi), np.cos(psr.theta)])
-    minutes, arcminutes = int(psr.phi * 720 / np.pi), int((np.pi / 2 - psr.theta) * 10800 / np.pi)
-    degrees = "{:02d}{:02d}".format(*divmod(abs(arcminutes), 60))
-    psr.name = f"J{minutes // 60:02d}{minutes % 60:02d}{'-' if arcminutes < 0 else '+'}{degrees}"
-    psr.pos_t, psr.sunssb, psr.planetssb = np.tile(psr.pos, (count, 1)), np.zeros((count, 6)), np.zeros((count, 9, 6))
+
+def _place(psr: FeatherPulsar, rng: np.random.Generator) -> None:
+    """Put `psr` anywhere on the sky, and name it after that place. Its solar system is empty."""
+    phi, theta = float(rng.uniform(0, 2 * np.pi)), float(np.arccos(rng.uniform(-1, 1)))
+    psr.phi, psr.theta = phi, theta
+    psr.pos = np.array([np.sin(theta) * np.cos(phi), np.sin(theta) * np.sin(phi), np.cos(theta)])
+    hours, minutes = divmod(int(phi * 720 / np.pi), 60)
+    declination = int((np.pi / 2 - theta) * 10800 / np.pi)
+    degrees, arcminutes = divmod(abs(declination), 60)
+    psr.name = f"J{hours:02d}{minutes:02d}{'-' if declination < 0 else '+'}{degrees:02d}{arcminutes:02d}"
+    count = len(psr.toas)
+    psr.pos_t = np.tile(psr.pos, (count, 1))
+    psr.sunssb, psr.planetssb = np.zeros((count, 6)), np.zeros((count, 9, 6))
     psr.pdist = psr._pdist = (1.0, 0.2)
     psr.dm, psr.dmx, psr.setpars = 15.0, None, []
 
-    t, phase, dm = (psr.toas - psr.toas.mean()) / YEAR, 2 * np.pi * psr.toas / YEAR, (1400 / psr.freqs) ** 2
+
+def _add_timing_model(psr: FeatherPulsar, backend: Index) -> None:
+    """Columns for spin, DM, astrometry and one jump."""
+    t = (psr.toas - psr.toas.mean()) / YEAR
+    phase, dm = 2 * np.pi * psr.toas / YEAR, (1400 / psr.freqs) ** 2
     columns = {"Offset": t**0, "F0": t, "F1": t**2, "DM": dm, "DM1": dm * t, "DM2": dm * t**2}
-    columns |= {"RAJ": np.sin(phase), "DECJ": np.cos(phase), "PMRA": t * np.sin(phase), "PMDEC": t * np.cos(phase)}
+    columns |= {"RAJ": np.sin(phase), "DECJ": np.cos(phase)}
+    columns |= {"PMRA": t * np.sin(phase), "PMDEC": t * np.cos(phase)}
     columns |= {"PX": np.cos(2 * phase), "JUMP": (backend == 2).astype(float)}
     columns = {name: column for name, column in columns.items() if column.any()}
     psr.fitpars, psr.Mmat = list(columns), np.column_stack(list(columns.values()))
 
-    efac, equad = rng.uniform(0.9, 1.3, len(names)), rng.uniform(-7.5, -6.5, len(names))
-    psr.noisedict = {f"{psr.name}_{names[b]}_efac": float(efac[b]) for b in np.unique(backend)}
-    psr.noisedict |= {f"{psr.name}_{names[b]}_log10_t2equad": float(equad[b]) for b in np.unique(backend)}
-    psr.residuals = efac[backend] * np.hypot(psr.toaerrs, 10 ** equad[backend]) * rng.standard_normal(count)
-    psr.sort_data()
-    return psr
+
+def _add_white_noise(psr: FeatherPulsar, backend: Index, rng: np.random.Generator) -> None:
+    """Draw each backend's EFAC and EQUAD, and residuals of variance efac² (σ² + equad²)."""
+    efac = rng.uniform(0.9, 1.3, len(BACKENDS))
+    log10_equad = rng.uniform(-7.5, -6.5, len(BACKENDS))
+    psr.noisedict = {
+        f"{psr.name}_{BACKENDS[b][0]}_{suffix}": float(values[b])
+        for suffix, values in (("efac", efac), ("log10_t2equad", log10_equad))
+        for b in np.unique(backend)
+    }
+    widths = efac[backend] * np.hypot(psr.toaerrs, 10 ** log10_equad[backend])
+    psr.residuals = widths * rng.standard_normal(len(backend))

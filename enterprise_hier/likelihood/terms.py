@@ -56,14 +56,19 @@ class Term:
         return finished(offset, log_det, rest)
 
     def reduce(self, x: Array, device: str = "cpu") -> Remainders:
-        """Remainders at points of shape (batch, own_names)."""
+        """Remainders at points of shape (batch, own_names).
+
+        The slow stage runs once for each distinct value of `slow_names`, and leaves a matrix of the
+        fast and common columns and the residuals. The fast stage runs at every point.
+        """
         first, rows = distinct_rows(x[:, : len(self.slow_names)])
         offset, log_det, rest = self._first_stage(self._staged_gram, self._slow, x[first], device)
         # A column that a fast and a common process share was carried once, and is needed twice.
         expand = self._layout[1]
         expanded = rest.take(expand, axis=1).take(expand, axis=2)
         fast_log_det, matrices = self._fast.eliminate(expanded, rows, x, device)
-        return Remainders((offset - 0.5 * log_det)[rows] - 0.5 * fast_log_det, matrices)
+        slow_offset = offset - 0.5 * log_det
+        return Remainders(slow_offset[rows] - 0.5 * fast_log_det, matrices)
 
     def impossible(self, x: Array) -> NDArray[np.bool_]:
         """Where the processes' covariance is not positive, at points of shape (batch, names)."""
@@ -95,7 +100,8 @@ class Term:
         """The columns that outlive the slow stage, and where the later stages find theirs among them."""
         needed = [*self._fast.columns.tolist(), *self.common.columns.tolist()]
         carried = list(dict.fromkeys(needed))
-        return np.array(carried, dtype=np.intp), np.array([*map(carried.index, needed), len(carried)])
+        places = [*map(carried.index, needed), len(carried)]
+        return np.array(carried, dtype=np.intp), np.array(places)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name not in ("_whole_gram", "_staged_gram")}
@@ -118,14 +124,14 @@ def _without_constants(gram: Gram, processes: Sequence[Process]) -> tuple[Gram, 
 
 def _linked(start: Sequence[Process], processes: Sequence[Process]) -> list[Process]:
     """`start`, and all that a chain of shared columns or parameters ties to it."""
-    while True:
-        columns, names = columns_of(start), set(_names(start))
-        linked = [
-            p for p in processes if p in start or np.isin(p.columns, columns).any() or names & set(p.spectrum.names)
-        ]
-        if len(linked) == len(start):
-            return linked
-        start = linked
+    columns, names = columns_of(start), set(_names(start))
+
+    def is_tied(process: Process) -> bool:
+        shares_column = np.isin(process.columns, columns).any()
+        return process in start or bool(shares_column or names.intersection(process.spectrum.names))
+
+    linked = list(filter(is_tied, processes))
+    return linked if len(linked) == len(start) else _linked(linked, processes)
 
 
 def _stages(

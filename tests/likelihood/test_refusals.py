@@ -4,9 +4,9 @@ import copy
 
 import numpy as np
 import pytest
-from enterprise.signals import gp_priors, gp_signals, parameter
+from enterprise.signals import gp_priors, gp_signals, parameter, utils
 from enterprise.signals.parameter import Uniform
-from enterprise_extensions import gp_kernels, model_orfs
+from enterprise_extensions import chromatic, gp_kernels, model_orfs
 
 import enterprise_hier as eh
 from benchmarks import models
@@ -128,3 +128,13 @@ def test_a_signal_that_enterprise_cannot_evaluate_is_named():
     process = gp_signals.FourierBasisCommonGP(powerlaw(), orf, components=2, name="gw")
     with pytest.raises(eh.InputError, match="cannot evaluate this PTA: too_short raised IndexError"):
         eh.Model(assemble(cases.array_pulsars()[:2], signals(T, 2, 0) + process))
+
+
+@pytest.mark.parametrize("column", ["freqs", "toaerrs", "Mmat"])
+def test_data_that_are_not_finite_are_refused_with_a_deterministic_signal_too(column):
+    psr = copy.deepcopy(cases.pulsar(0))
+    getattr(psr, column)[3] = np.nan
+    dm = gp_signals.BasisGP(powerlaw(), utils.createfourierdesignmatrix_dm(nmodes=2), name="dm_gp")
+    whole = gp_signals.TimingModel() + models.white() + dm + chromatic.dm_exponential_dip(56000, 56500)
+    with pytest.raises(eh.InputError, match="likelihood is not finite"):
+        eh.Model(assemble([psr], whole))

@@ -220,3 +220,23 @@ def test_real_pulsars_stay_direct_without_the_svd(name):
     psr = models.pulsar(name)
     model = gp_signals.TimingModel() + white(True) + gp_signals.FourierBasisGP(powerlaw(), components=10)
     assert paths(eh.Model(assemble([psr], model))) == {"direct"}
+
+
+def test_a_negative_spectrum_counts_only_by_the_total_that_it_leaves():
+    loud = gp_signals.FourierBasisGP(signed_spectrum(level=Constant(1.0)), components=2, name="loud")
+    less = gp_signals.FourierBasisGP(signed_spectrum(level=Uniform(-1.2, 0)("level")), components=2, name="less")
+    pta = assemble(cases.array_pulsars()[:2], signals(T, 0, 0) + loud + less)
+    model = eh.Model(pta)
+    assert "negative variances" in model.likelihood.paths[pta.pulsars[0]]["reason"]
+    assert model.log_likelihood([-0.5]) == pytest.approx(cases.enterprise_likelihood(pta, [-0.5]), abs=1e-6)
+    assert model.log_likelihood([-1.1]) == -np.inf
+    with pytest.raises(eh.InputError, match="not positive, so it cannot be simulated"):
+        eh.simulate(model, seed=0)
+
+
+def test_a_correlated_process_of_negative_variance_has_no_likelihood():
+    spectrum = signed_spectrum(level=Uniform(-0.2, 2)("level"))
+    process = gp_signals.FourierBasisCommonGP(spectrum, utils.hd_orf(), components=2, Tspan=T, name="gw")
+    model, x = eh.Model(assemble(cases.array_pulsars(), signals(T, 0, 0) + process)), np.array([[0.5], [-0.1]])
+    assert paths(model) == {"direct"}
+    assert model.likelihood.impossible(x).tolist() == np.isinf(model.log_likelihood(x)).tolist() == [False, True]

@@ -177,7 +177,8 @@ def _names_in(code: types.CodeType) -> set[str]:
 @functools.cache
 def _is_library(module: str) -> bool:
     """Whether a module is part of Python, or of a package that was installed and is not being edited."""
-    file = getattr(sys.modules.get(module), "__file__", None)
+    # A launcher in site-packages may be the file of `__main__`, where the user's own code runs.
+    file = module != "__main__" and getattr(sys.modules.get(module), "__file__", None)
     installed = file and any(Path(file).resolve().is_relative_to(Path(folder).resolve()) for folder in PACKAGE_FOLDERS)
     return bool(installed) or module.partition(".")[0] in STABLE_PACKAGES
 
