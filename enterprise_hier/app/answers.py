@@ -9,6 +9,7 @@ import numpy as np
 
 from ..analyses.detection.orfs import TITLES
 from ..analyses.sensitivity import Sensitivity
+from ..plotting.labels import is_hyperparameter
 from ..results.result import Result
 from ..results.summary import background_lines, correlation_names, evidence_lines
 from ..results.table import rounded
@@ -35,7 +36,8 @@ class Answer:
 def common_names(result: Result) -> list[str]:
     """The physical parameters that are no single pulsar's."""
     description = result.records.description
-    physical = description.physical_names or list(result.samples)
+    # Another program's chain does not say which are hyperparameters, but their names do.
+    physical = description.physical_names or [name for name in result.samples if not is_hyperparameter(name)]
     return [name for name in result.shared_names if name in physical and name not in description.hyper_names]
 
 
@@ -102,7 +104,9 @@ def how_much_is_the_prior(
 ) -> Answer:
     names = common_names(result)
     if not result.records.description.hyper_names:
-        return Answer("Not measured: that needs a run with populations, beside one with fixed priors.", [])
+        return Answer(
+            "Not measured: that takes a run of the command with populations, which tries fixed priors too.", []
+        )
     shifts = {
         name: (result.samples[name].mean() - fixed_draws[name].mean()) / result.samples[name].std()
         for name in names
@@ -147,7 +151,7 @@ def _against_fixed(result: Result, findings: Findings) -> Iterator[str]:
     if fixed := findings.fixed:
         factor = result.log_evidence - fixed.log_evidence
         error = math.hypot(result.log_evidence_error, fixed.log_evidence_error)
-        yield f"ln Bayes factor of the learned noise priors over the fixed ones = {factor:.2f} ± {error:.2f}"
+        yield f"ln Bayes factor of the learned noise priors over the fixed ones = {factor:.2f} ± {max(error, 0.01):.2f}"
         yield f"The run under fixed priors is a short one, worth {fixed.ess:.0f} independent draws."
     if failure := result.records.diagnostics.fixed_prior_failure:
         yield f"The run under fixed priors failed: {failure}"

@@ -21,6 +21,11 @@ _SPECTRAL = re.compile(rf"(?:({_PULSAR})_)?([A-Za-z][A-Za-z0-9_]{{0,15}})_({'|'.
 _WHITE = re.compile(rf"(?:(.+)_)?({'|'.join(WHITE)})")
 
 
+def is_hyperparameter(name: str) -> bool:
+    """Whether a name has the form of a stock population's hyperparameter."""
+    return bool(_HYPER.fullmatch(name)) and not re.match(_PULSAR, name)
+
+
 def symbol(name: str) -> tuple[str, str]:
     """A name as plain text (its pulsar, say) and mathematics. A name of no known form is all text."""
     if match := _HYPER.fullmatch(name):

@@ -84,7 +84,8 @@ def test_a_failure_costs_only_its_own_part_and_the_page_says_so(tmp_path, monkey
 
 def test_a_chain_and_a_poor_result_have_a_page_that_says_what_they_lack(tmp_path):
     draws = np.random.default_rng(0).normal(-14, 0.1, 100)
-    page = written(eh.Result({"gw_log10_A": draws}, np.nan, np.nan, 50), tmp_path)
+    page = written(eh.Result({"gw_log10_A": draws, "red_noise_log10_A_mu": draws}, np.nan, np.nan, 50), tmp_path)
+    assert "red_noise_log10_A_mu =" not in page.text
     assert page.text.index("Not converged") < min(questions(page))
     assert all(words in page.text for words in ("does not record its model", "cannot weigh", "They need the model"))
 

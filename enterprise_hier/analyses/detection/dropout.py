@@ -11,6 +11,7 @@ import numpy as np
 from ...engines.sampling import sample
 from ...errors import InputError, SamplingError
 from ...model import Model
+from ...plotting.labels import is_hyperparameter
 from ...results.result import Result
 from ...results.summary import correlation_names, text_table
 from ...support.files import PathLike
@@ -177,7 +178,7 @@ def _require_same_prior(result: Result, model: Model) -> None:
     else:
         # Of another program's chain, all that is known is what it holds: populations would add to that.
         added = result.samples.keys() - {*prior.names, *model.names}
-        has_populations = any(name.endswith(("_mu", "_sigma", "_lower", "_upper")) for name in added)
+        has_populations = any(map(is_hyperparameter, added))
         same = not has_populations and set(prior.names) <= result.samples.keys()
     if not same or not np.isfinite(prior.log_prob(columns(result, prior.names, SUPPORTED_DRAWS))).all():
         raise InputError(
