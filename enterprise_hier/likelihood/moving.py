@@ -123,7 +123,7 @@ class MovingGram(Gram):
     def __call__(self, x: Array) -> tuple[Array, Array]:
         fixed = self.columns.shape[1]
         moving = self.motion.width + 1
-        core_offset, core = self.core(x[:, self._inputs[self.noise.names]])
+        offsets, core = self.core(x[:, self._inputs[self.noise.names]])
         if len(core) > 1 and moving == 1:
             matrices = core
         else:
@@ -132,11 +132,13 @@ class MovingGram(Gram):
         with np.errstate(all="ignore"):
             for part in chunks(len(x), max(CHUNK_VALUES // len(self.columns), LEAST_ROWS) // moving):
                 self._fill_border(matrices[part], x[part])
-            offsets = sum((self._at(part, x) for part in self.motion.offsets), start=np.zeros(len(x)))
+            offsets = offsets + np.zeros(len(x))
+            for offset in self.motion.offsets:
+                offsets += self._at(offset, x)
         if self.motion.bases:
             order = np.append(self.order, -1)
             matrices = mirrored(matrices).take(order, axis=1).take(order, axis=2)
-        return core_offset + offsets, matrices
+        return offsets, matrices
 
     def select(self, columns: Index) -> "MovingGram":
         kept, order = self._split(columns)
@@ -194,6 +196,8 @@ class MovingGram(Gram):
         solved = self.noise(x[:, self._inputs[self.noise.names]]).solve(vectors)
         rows, shape = solved.reshape(-1, toas), solved.shape[:2]
         cross = (rows @ self.columns).reshape(*shape, fixed)
-        taken = (rows @ self.absorbed).reshape(*shape, self.absorbed.shape[1])
         matrices[:, :fixed, fixed:] = cross.swapaxes(1, 2)
-        matrices[:, fixed:, fixed:] = solved @ vectors.swapaxes(1, 2) - taken @ taken.swapaxes(1, 2)
+        matrices[:, fixed:, fixed:] = solved @ vectors.swapaxes(1, 2)
+        if self.absorbed.size:
+            taken = (rows @ self.absorbed).reshape(*shape, -1)
+            matrices[:, fixed:, fixed:] -= taken @ taken.swapaxes(1, 2)

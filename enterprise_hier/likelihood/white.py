@@ -81,11 +81,13 @@ class WhiteGram(Gram):
         return self.noise.names
 
     def __call__(self, x: Array) -> tuple[Array, Array]:
+        if len(x) == 1:
+            return self._remembered(x.tobytes())
         first, rows = distinct_rows(x)
-        if len(first) == len(x) > 1:
+        if len(first) == len(x):
             return self._evaluate(x)
-        offset, matrices = self._remembered(x[0].tobytes()) if len(first) == 1 else self._evaluate(x[first])
-        return (offset, matrices) if len(x) == 1 else (offset[rows], matrices[rows])
+        offsets, matrices = self(x[first])
+        return offsets[rows], matrices[rows]
 
     def select(self, columns: Index) -> "WhiteGram":
         return WhiteGram(self.noise, self.columns.take(np.append(columns, -1), axis=1))

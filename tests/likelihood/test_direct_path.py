@@ -42,7 +42,8 @@ def observed(seed):
     bins = np.eye(3)[np.digitize(psr.toas / DAY, edges) - 1] / (2.41e-4 * psr.freqs[:, None] ** 2)
     kept = [i for i, name in enumerate(psr.fitpars) if not name.startswith("DM")]
     psr.fitpars, psr.Mmat = [*(psr.fitpars[i] for i in kept), *psr.dmx], np.hstack([psr.Mmat[:, kept], bins])
-    psr.flags |= {"pp_dm": 15 + 1e-4 * rng.standard_normal(len(bins)), "pp_dme": np.full(len(bins), 1e-4)}
+    psr.dm, psr.dmx["DMX_1"]["DMX"] = 0.01, 2e-4
+    psr.flags |= {"pp_dm": psr.dm + 1e-4 * rng.standard_normal(len(bins)), "pp_dme": np.full(len(bins), 1e-4)}
     return psr
 
 
@@ -79,9 +80,9 @@ def scattering(name="chrom", index=None, **options):
     return gp_signals.BasisGP(spectrum, basis, name=name, **options)
 
 
-def wideband():
+def wideband(**changes):
     options = {"log10_dmequad": Uniform(-6, -4), "dmjump": Uniform(-1e-4, 1e-4), "dmjump_selection": BACKEND}
-    return gp_signals.WidebandTimingModel(dmefac=Uniform(0.8, 2), **options)
+    return gp_signals.WidebandTimingModel(**{"dmefac": Uniform(0.8, 2)} | options | changes)
 
 
 def fixed_process(components):
@@ -107,6 +108,7 @@ SIGNALS = {
     "a user's free basis": lambda: gp_signals.BasisGP(powerlaw(), drifting_basis(log10_period=Uniform(7, 8)), name="d"),
     "a kernel and a delay": lambda: own_delay() + blocks.dm_noise_block("nondiag", nondiag_kernel="sq_exp", dt=200),
     "wideband DMs": wideband,
+    "wideband DMs, partly fixed": lambda: wideband(log10_dmequad=None, dmjump_ref="L1", selection=BACKEND),
 }
 if hasattr(gp_signals, "FFTBasisGP"):
     SIGNALS["an FFT basis and a free index"] = lambda: gp_signals.FFTBasisGP(
@@ -119,7 +121,7 @@ if hasattr(gp_signals, "FFTBasisGP"):
 def test_signals_are_direct_and_match_enterprise_however_they_are_called(kind, free_white):
     red = gp_signals.FourierBasisGP(utils.powerlaw(log10_A=Uniform(-15, -13), gamma=3), components=4, Tspan=T)
     model = white(free_white) + red + SIGNALS[kind]()
-    model += fixed_process(1) if kind == "wideband DMs" else gp_signals.MarginalizingTimingModel(use_svd=True)
+    model += fixed_process(1) if "wideband" in kind else gp_signals.MarginalizingTimingModel(use_svd=True)
     pta = eh.repair(assemble([observed(0), observed(1)], model))
     trial = np.random.default_rng(0).uniform(0.1, 0.6, (2, len(pta.param_names)))
     if kind == "sampled coefficients":
@@ -155,6 +157,18 @@ def test_a_kernel_that_was_evaluated_can_be_copied_and_pickled(through_enterpris
     x = eh.Model(pta).prior.from_unit(np.full((1, len(pta.param_names)), 0.4))[0]
     expected = enterprise_likelihood(eh.repair(pta), x)
     assert pickle.loads(pickle.dumps(eh.Model(pta))).log_likelihood(x) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("changes", [{}, {"dmefac": Constant(1.1), "log10_dmequad": None, "dmjump": None}])
+def test_wideband_dms_lose_no_digits_to_a_large_dm(changes):
+    near, far = observed(0), observed(0)
+    far.dm, far.flags["pp_dm"] = near.dm + 256, near.flags["pp_dm"] + 256
+    exact, rounded = (assemble([psr], white(True) + wideband(**changes)) for psr in (near, far))
+    model = eh.Model(rounded)
+    x = model.sample_prior(4, seed=0)
+    expected = np.array([enterprise_likelihood(exact, row) for row in x])
+    np.testing.assert_allclose(model.log_likelihood(x), expected, rtol=0, atol=1e-6)
+    assert np.abs([enterprise_likelihood(rounded, row) for row in x] - expected).max() > 0.01
 
 
 def test_a_free_index_is_exact_in_every_piece_and_beyond_them():

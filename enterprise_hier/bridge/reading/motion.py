@@ -15,6 +15,7 @@ from ...likelihood.moving import ChromaticBasis, LinearDelay, Motion, Varying
 from ...support.arrays import Array, Index
 from .evaluation import Arguments, SignalCall
 from .stock import by_key, is_stock, stock_name
+from .wideband import read_wideband
 
 # Stock waveforms that are linear in this argument.
 LINEAR_IN = {"solar_wind": "n_earth"}
@@ -85,13 +86,20 @@ def read_motion(collection: Any, constants: Mapping[str, Any], free_bases: Seque
             residuals -= delay
     bases = tuple(_read_basis(signal, constants) for signal in free_bases)
     width = sum(len(collection._idx[signal]) for signal in free_bases)
-    own_terms = filter(has_own_term, collection._signals)
-    offsets = tuple(SignalCall(s, "get_logsignalprior", Arguments(s.params, constants)) for s in own_terms)
+    offsets = tuple(_read_offset(signal, constants) for signal in collection._signals if has_own_term(signal))
     return Motion(residuals, bases, width, tuple(delays), offsets)
+
+
+def _read_offset(signal: Any, constants: Mapping[str, Any]) -> Varying:
+    if wideband := read_wideband(signal):
+        return wideband.offset
+    return SignalCall(signal, "get_logsignalprior", Arguments(signal.params, constants))
 
 
 def _read_delays(signal: Any, arguments: Arguments, count: int) -> list[Varying]:
     """A signal's delay, as a sum of parts."""
+    if wideband := read_wideband(signal):
+        return [wideband.delay]
     plain = is_stock(signal, "Deterministic") and np.sum(signal._masks, axis=0).max() <= 1
     if not plain or any(function._funcs or not function.params for function in signal._wf.values()):
         return [SignalCall(signal, "get_delay", arguments)]

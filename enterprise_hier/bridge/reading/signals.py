@@ -11,6 +11,7 @@ from ...support.arrays import Array
 from .evaluation import Arguments, NotDirect, Points, SignalCall, values_at
 from .grams import not_finite, read_gram
 from .stock import by_key, stock_name
+from .wideband import read_wideband
 
 # Enterprise's spectra whose logarithm is linear in their parameters.
 LOG_LINEAR = {"powerlaw", "powerlaw_genmodes", "free_spectrum", "ecorr_basis_prior"}
@@ -39,7 +40,9 @@ def read_term(
 
 
 def read_spectrum(signal: Any, constants: Mapping[str, Any], points: Points) -> Spectrum:
-    """A signal's variances: in closed form for a stock log-linear spectrum, or else by calling it."""
+    """A signal's variances: in closed form for a stock log-linear or wideband one, or else by calling it."""
+    if wideband := read_wideband(signal):
+        return wideband.spectrum
     general = SignalCall(signal, "get_phi", Arguments(signal.params, constants))
     stock = all(stock_name(function) in LOG_LINEAR for function in by_key(getattr(signal, "_prior", None)).values())
     free_orf = getattr(getattr(signal, "_orf", None), "params", None)

@@ -29,6 +29,7 @@ from .stock import PACKAGES, stock_name
 from .timing import orthogonalise_timing, timing_basis
 from .verification import verify
 from .white import white_signals
+from .wideband import centre_dms
 
 STOCK_LIKELIHOODS = (signal_base.LogLikelihood, getattr(signal_base, "LogLikelihoodDenseCholesky", None))
 
@@ -72,6 +73,7 @@ class Source:
             refuse_random_signals(working, self.arguments(trial[0]))
             for collection in working._signalcollections:
                 orthogonalise_timing(collection)
+                centre_dms(collection)
                 check_bases(collection)
             try:
                 return self._read_terms(working, dict(zip(self.names, trial.T, strict=True)))
