@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from .errors import InputError
 from .likelihood.array import Likelihood
+from .likelihood.signal_groups import SignalGroup
 from .populations import Population
 from .priors.hierarchy import Prior
 from .results.description import Description, Fingerprints, PriorFacts, PulsarFacts
@@ -43,6 +44,7 @@ class Parts:
     likelihood: Likelihood
     facts: Description
     positions: Mapping[str, Array]
+    groups: tuple[SignalGroup, ...]
     source: "Source | None"
 
     @classmethod
@@ -57,6 +59,7 @@ class Parts:
 
     @classmethod
     def read(cls, source: "Source", prior: Prior, replaced: dict[str, str]) -> "Parts":
+        from .bridge.reading.groups import signal_groups
         from .bridge.reading.sky import sky_positions
 
         exact = prior.hierarchy
@@ -66,7 +69,7 @@ class Parts:
         with threadpool_limits(1):
             likelihood = source.read_likelihood(trial)
             facts = _facts(source, likelihood)
-        return cls(prior, replaced, likelihood, facts, sky_positions(source.pta), source)
+        return cls(prior, replaced, likelihood, facts, sky_positions(source.pta), signal_groups(source.pta), source)
 
 
 class Model:

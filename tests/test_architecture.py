@@ -15,6 +15,7 @@ LAYERS = [
     {"analyses"},
     {"decorrelation"},
     {"engines"},
+    {"search"},
     {"importance"},
     {"execution"},
     {"model"},

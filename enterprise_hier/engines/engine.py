@@ -2,6 +2,7 @@
 
 import numbers
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -13,7 +14,9 @@ from ..execution.runner import Runner
 from ..importance.estimates import Estimate
 from ..importance.stopping import Goal
 from ..likelihood.array import Likelihood
+from ..model import Model
 from ..priors.hierarchy import Prior
+from ..search.layout import Layout
 from .kept_pools import Earlier
 
 
@@ -21,14 +24,25 @@ from .kept_pools import Earlier
 class Job:
     """A posterior, the goal for its estimate, and the means of getting there."""
 
-    prior: Prior
-    likelihood: Likelihood
+    model: Model
     goal: Goal
     runner: Runner
     device: str
     rng: np.random.Generator
     #: What an earlier run on the same data offers, which an engine may use or ignore.
     earlier: Earlier
+
+    @property
+    def prior(self) -> Prior:
+        return self.model.prior
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.model.likelihood
+
+    def layout(self, names: Sequence[str]) -> Layout:
+        """What a search over `names` should know of them."""
+        return Layout.of(names, self.model.parts.groups, self.model.owners)
 
     def remote_likelihood(self) -> RemoteLikelihood:
         return RemoteLikelihood(self.likelihood, self.runner, self.device)

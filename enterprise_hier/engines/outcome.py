@@ -7,6 +7,7 @@ from ..importance.estimates import Estimate
 from ..importance.weights import effective_size, normalised, resample
 from ..model import Model
 from ..results.diagnostics import Diagnostics
+from ..results.modes import separate_modes
 from ..results.prior_tables import population_bands, prior_tables
 from ..results.result import Result
 from ..results.tables import Tables
@@ -37,7 +38,7 @@ def make_result(model: Model, estimate: Estimate, least_ess: float, seed: int, r
         versions=versions(),
         tables=estimate.tables.to_groups(),
     )
-    for add in (_with_tables, _with_bands, _with_excluded_share):
+    for add in (_with_modes, _with_tables, _with_bands, _with_excluded_share):
         try:
             result = add(result, model, values, rng)
         except Exception as error:  # These call users' own code in new ways, and must not cost the posterior.
@@ -56,6 +57,11 @@ def _resampled(estimate: Estimate, least_ess: float, rng: np.random.Generator) -
     fractions = (count * weights) % 1
     ess = 1 / (1 / estimate.ess + (fractions * (1 - fractions)).sum() / count**2)
     return estimate.values[resample(weights, count, rng)], float(ess)
+
+
+def _with_modes(result: Result, model: Model, values: Array, rng: np.random.Generator) -> Result:
+    found = {name: modes for name, draws in result.samples.items() if len(modes := separate_modes(draws)) > 1}
+    return result.with_diagnostics(Diagnostics(modes=found))
 
 
 def _with_tables(result: Result, model: Model, values: Array, rng: np.random.Generator) -> Result:

@@ -91,7 +91,7 @@ def run_engines(
 ) -> Result:
     """`sample` with its settings checked and its runner open. If an engine refuses, the next one has its turn."""
     rng = np.random.default_rng(seed)
-    job = Job(model.prior, model.likelihood, goal_for(model, ess), runner, device, rng, earlier)
+    job = Job(model, goal_for(model, ess), runner, device, rng, earlier)
     (engine, reason), *others = candidates(model, sampler)
     while True:
         runner.progress.say(f"Sampler: {engine.name}, because {reason}.")

@@ -19,8 +19,8 @@ class RemoteLikelihood:
         self.names, self._parcel = likelihood.names, Parcel("likelihood", likelihood)
         self._runner, self.device = runner, device
 
-    def __call__(self, x: Array, stage: str) -> Array:
-        return self.each([x], stage)[0]
+    def __call__(self, x: Array, stage: str, size: int = POINTS_PER_TASK) -> Array:
+        return self.each([x], stage, size)[0]
 
     def failures(self, x: Array, log_likelihood: Array) -> int:
         """How many of the points have no likelihood through rounding, and not by right."""

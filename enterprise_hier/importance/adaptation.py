@@ -16,7 +16,7 @@ import numpy as np
 from ..errors import SamplingError
 from ..support.arrays import Array
 from . import tuning
-from .proposal import Proposal
+from .cover import Cover
 from .weights import effective_size, tempered
 
 
@@ -25,6 +25,7 @@ class AdaptationGoal:
     efficiency: float = tuning.GOOD_EFFICIENCY
     least_rounds: int = 1
     max_growth: int = tuning.MAX_GROWTH
+    max_rounds: int = tuning.MAX_ROUNDS
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class Pace:
             idle=0 if stalled else idle,
             best_level=max(self.best_level, level),
             efficiency=efficiency,
-            finished=rounds >= tuning.MAX_ROUNDS,
+            finished=rounds >= goal.max_rounds,
         )
 
 
@@ -106,14 +107,14 @@ class Round:
 class Adaptation:
     """The latest proposal, and the rounds that it was fitted to."""
 
-    proposal: Proposal
+    proposal: Cover
     pace: Pace = Pace()
     fitted: tuple[Round, ...] = ()
 
     def after(self, latest: Round, goal: AdaptationGoal, rng: np.random.Generator) -> "Adaptation":
         earlier = self.fitted[-tuning.REUSED_ROUNDS :] if latest.power > tuning.REUSE_POWER else ()
         fitted = (*earlier, latest)
-        proposal = Proposal.fit(*_joined(fitted), rng, leading=self.proposal.leading)
+        proposal = self.proposal.refitted(*_joined(fitted), rng)
         return Adaptation(proposal, self.pace.after(latest.power, latest.efficiency, latest.level, goal), fitted)
 
     def draws(self) -> tuple[Array, Array]:

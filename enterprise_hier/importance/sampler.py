@@ -8,8 +8,8 @@ import numpy as np
 from ..support.arrays import Array
 from . import tuning
 from .chart import Chart
+from .cover import Cover
 from .integrand import AnyBatch, Batch, Integrand, Points
-from .proposal import Proposal
 from .weights import resample
 
 
@@ -35,7 +35,7 @@ class Sampler:
 
     chart: Chart
     sizes: Sizes
-    proposal: Proposal
+    proposal: Cover
     probes: Array
     rounds: int = 0
     failures: int = 0
@@ -43,12 +43,12 @@ class Sampler:
     @classmethod
     def start(cls, chart: Chart, sizes: Sizes, x: Array, weights: Array, rng: np.random.Generator) -> "Sampler":
         """Fitted to the weighted values `x`."""
-        return cls(chart, sizes, *_fitted(chart, chart.encode(x), weights, rng))
+        z = chart.encode(x)
+        return cls(chart, sizes, Cover.fit(z, weights, rng), _probes(chart, z, weights, rng))
 
     def restarted(self, z: Array, weights: Array, rng: np.random.Generator) -> "Sampler":
         """Fitted anew to the weighted coordinates `z`."""
-        proposal, probes = _fitted(self.chart, z, weights, rng)
-        return replace(self, proposal=proposal, probes=probes)
+        return replace(self, proposal=self.proposal.refitted(z, weights, rng)).probing(z, weights, rng)
 
     def probing(self, z: Array, weights: Array, rng: np.random.Generator) -> "Sampler":
         """With new probes, from the weighted coordinates `z`."""
@@ -64,10 +64,6 @@ class Sampler:
         # Where the prior is zero, a point may be meaningless; a valid one stands in, with no weight.
         x[~np.isfinite(log_base)] = self.probes[0]
         return Points(z, x, log_base)
-
-
-def _fitted(chart: Chart, z: Array, weights: Array, rng: np.random.Generator) -> tuple[Proposal, Array]:
-    return Proposal.fit(z, weights, rng), _probes(chart, z, weights, rng)
 
 
 def _probes(chart: Chart, z: Array, weights: Array, rng: np.random.Generator) -> Array:

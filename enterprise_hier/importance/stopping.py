@@ -72,7 +72,7 @@ def _is_steady(found: Estimate, goal: Goal, effort: Effort) -> bool:
 def refusal(found: Estimate, shared: SharedError, goal: Goal) -> str:
     checks = found.checks
     if checks.efficiency < goal.least_efficiency:
-        return f"the weights are {checks.efficiency:.1%} efficient, and {goal.least_efficiency:.0%} is needed"
+        return f"the weights are {checks.efficiency:.1%} efficient, and {goal.least_efficiency:.1%} is needed"
     message = (
         f"No trustworthy estimate after {checks.draws} draws: ESS {found.ess:.0f} of the {goal.ess:.0f} needed, "
         f"ln Z error {found.log_evidence_error:.2g}, Pareto k {checks.pareto_k:.2f}"

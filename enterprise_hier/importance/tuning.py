@@ -21,6 +21,14 @@ MAX_ROUNDS = 150
 #: Equally weighted draws that stand for the posterior wherever an integrand needs it.
 PROBES = 256
 
+# --- A cover's parts ---
+#: A part keeps this share of the draws, before they are normalised, even if the last round saw nothing in its region.
+LEAST_PART_SHARE = 0.015
+#: A part is dropped if a new one leaves it less than this share of the target.
+EMPTY_PART = 1e-7
+#: A minor part is refitted only with this many effective draws for each dimension; otherwise it stays as it is.
+PART_DRAWS_PER_DIMENSION = 25
+
 # --- The estimate ---
 #: Fewer independent batches than this say too little of their own scatter.
 LEAST_BATCHES = 4

@@ -7,6 +7,8 @@ from ..support.arrays import Array, Index, log_sum_exp
 MAX_PARETO_K = 0.7
 # A heavy-looking tail is harmless when no single draw holds more than this share of the weight.
 HARMLESS_SHARE = 2e-3
+# A lone weight far above the rest hardly moves the fitted shape, so this share is unsafe whatever that is.
+DOMINANT_SHARE = 0.05
 
 
 def normalised(log_weights: Array) -> Array:
@@ -49,7 +51,7 @@ def pareto_k(log_weights: Array) -> float:
 
 
 def tail_is_safe(shape: float, weights: Array) -> bool:
-    return bool(shape <= MAX_PARETO_K or weights.max() <= HARMLESS_SHARE)
+    return bool(weights.max() <= (DOMINANT_SHARE if shape <= MAX_PARETO_K else HARMLESS_SHARE))
 
 
 def resample(weights: Array, count: int, rng: np.random.Generator) -> Index:

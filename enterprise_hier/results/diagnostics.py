@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from .modes import Mode
 from .records import Record
 
 
@@ -40,6 +41,8 @@ class Diagnostics(Record):
     failed_factorisations: int | None = None
     excluded_prior_share: float | None = None
     tables_failure: str | None = None
+    #: For each parameter that has several.
+    modes: dict[str, list[Mode]] | None = None
     nessai: NessaiFacts | None = None
     # The pools.
     log_likelihood_variance: float | None = None
@@ -66,6 +69,9 @@ def method_lines(facts: Diagnostics) -> list[str]:
     """Which sampler and likelihood path ran, and why."""
     lines = [f"Sampler: {facts.sampler} ({facts.sampler_reason})"] if facts.sampler else []
     lines += path_lines(facts.likelihood or {})
+    for name, modes in (facts.modes or {}).items():
+        listed = ", ".join(f"{mode.share:.1%} about {mode.median:.5g}" for mode in modes)
+        lines.append(f"{name} has separate modes, which one interval describes poorly: {listed}")
     for index, (odds, error) in (facts.model_odds or {}).items():
         lines.append(f"Odds of model {index} over this one: {odds:.3g} ± {error:.2g}")
     if facts.limiting_pulsars and len(facts.pulsar_variance or ()) > len(facts.limiting_pulsars):

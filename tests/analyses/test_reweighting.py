@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import enterprise_hier as eh
 from enterprise_hier.engines.kept_pools import pool_tables
-from enterprise_hier.likelihood.terms import Term
+from enterprise_hier.engines.pooled.pulsar_integral import PulsarIntegral
 
 from .. import cases
 from ..cases import AMPLITUDE, QUIET, assert_matches, with_mu
@@ -65,9 +65,9 @@ def test_other_populations_agree_with_a_fresh_run(array_result, populations):
 
 
 @pytest.mark.parametrize("sampler", ["pooled", "nested"])
-def test_without_a_common_process_saved_pools_serve_with_no_new_point(sampler, tmp_path, monkeypatch):
+def test_without_a_common_process_saved_pools_serve_with_no_new_pool(sampler, tmp_path, monkeypatch):
     eh.sample(cases.one_pulsar().with_populations(None), sampler=sampler, seed=1, **QUIET).save(tmp_path / "r.nc")
-    monkeypatch.setattr(Term, "reduce", None)
+    monkeypatch.setattr(PulsarIntegral, "draw", None)
     new = eh.reweight(eh.Result.load(tmp_path / "r.nc"), cases.one_pulsar(), **QUIET)
     assert new.diagnostics["reweighting"].startswith("pools of 1 of 1")
     assert_matches(new, cases.one_pulsar_truth())

@@ -16,7 +16,6 @@ import enterprise_hier as eh
 from benchmarks import models
 from enterprise_hier.engines.pooled import tuning
 from enterprise_hier.engines.registry import choose
-from enterprise_hier.importance.proposal import Proposal
 
 from .. import cases
 from ..cases import QUIET, assert_agree, assert_matches
@@ -187,7 +186,7 @@ def shared_wave(toas, log10_height=-7):
 
 
 def tied_model(count):
-    psrs = [cases.renamed(cases.pulsar(0), f"J{i:04d}+0000") for i in range(count)]
+    psrs = [eh.synthetic_pulsar(seed, years=2, cadence=30) for seed in range(count)]
     wave = deterministic_signals.Deterministic(shared_wave(log10_height=Uniform(-9, -6)("wave_height")), name="wave")
     return eh.Model(models.assemble(psrs, models.signals(3e8, red=2, dm=0) + wave))
 
@@ -223,18 +222,6 @@ def test_an_estimate_that_falls_short_is_refused_with_its_numbers():
 def test_bad_settings_are_refused(settings):
     with pytest.raises(eh.InputError, match=next(iter(settings))):
         eh.sample(cases.one_pulsar(), **settings)
-
-
-def test_a_proposal_draws_from_the_density_that_it_reports():
-    rng = np.random.default_rng(0)
-    z = rng.standard_normal((3000, 3)) * 0.3
-    z[:, 1] += z[:, 0] ** 2 * 4
-    z[:1000, 2] += 1.5
-    proposal = Proposal.fit(z, np.ones(len(z)), rng)
-    target = stats.multivariate_normal([0, 0.3, 0.3], 0.05)
-    for draws in (proposal.sample(2**16, rng), proposal.from_unit(stats.qmc.Sobol(3, rng=0).random(2**16))):
-        ratios = np.exp(target.logpdf(draws) - proposal.log_prob(draws))
-        assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios) < 0.05
 
 
 @pytest.mark.shared

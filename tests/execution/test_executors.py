@@ -2,6 +2,7 @@ import itertools
 import multiprocessing
 import os
 import signal
+import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ from distributed import Client, LocalCluster
 import enterprise_hier as eh
 from enterprise_hier.execution import runner
 from enterprise_hier.execution.checkpoint import Checkpoint
+from enterprise_hier.execution.local_workers import LocalWorkers
 from enterprise_hier.execution.progress import Progress
 
 from .. import cases
@@ -112,7 +114,7 @@ def test_a_run_stopped_by_a_full_disk_goes_on_to_the_unbroken_result(sampler, tm
         with pytest.raises(OSError, match="No space"):
             eh.sample(model, checkpoint=tmp_path, **settings)
     room = None
-    (tmp_path / "tasks" / f"{written[-1]}.npz").write_bytes(b"damaged")
+    next((tmp_path / "tasks").iterdir()).write_bytes(b"damaged")
     resumed = eh.sample(model, checkpoint=tmp_path, **settings | {"seed": None})
     assert len(written) == len(set(written)) + 1, "only the damaged task is repeated"
     assert_same(resumed, eh.sample(model, **settings))
@@ -130,3 +132,30 @@ def test_a_checkpoint_of_another_run_is_refused(tmp_path):
     for what, (other, changes) in others.items():
         with pytest.raises(eh.InputError, match=f"another {what}"):
             eh.sample(other, **settings | changes)
+
+
+def deadly_task(_, number):
+    os._exit(1)
+
+
+def test_workers_that_keep_dying_end_the_run(monkeypatch):
+    monkeypatch.setattr(runner, "SECONDS_BEFORE_WORKERS", -1.0)
+    monkeypatch.setattr(runner, "MAX_LOSSES", 1)
+    tasks = [runner.Task(deadly_task, runner.Parcel("nothing", None), (number,)) for number in range(2)]
+    with runner.Runner(2, None, Progress(False)) as running, pytest.raises(eh.SamplingError, match="Workers were lost"):
+        running.map("dies", tasks)
+    assert running.lost_tasks == 2
+
+
+def test_a_model_that_cannot_be_sent_is_named():
+    task = runner.Task(fragile_task, runner.Parcel("lock", threading.Lock()), (1,))
+    with ThreadPoolExecutor(1) as executor, pytest.raises(eh.InputError, match="Use workers=1"):
+        runner.Runner(1, executor, Progress(False)).map("sends", [task])
+
+
+def test_stopped_workers_leave_no_thread_to_hold_their_semaphores():
+    before = set(threading.enumerate())
+    workers = LocalWorkers(2, len)
+    workers.executor.submit(len, bytes(2**24))
+    workers.stop()
+    assert set(threading.enumerate()) <= before

@@ -6,6 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...engines.engine import Job
+from ...engines.joint.estimating import audit
+from ...engines.kept_pools import Earlier
 from ...engines.outcome import make_result
 from ...engines.sampling import check_settings, goal_for, run_engines
 from ...errors import InputError
@@ -13,7 +16,6 @@ from ...execution.progress import Progress
 from ...execution.remote import RemoteLikelihood
 from ...execution.runner import Runner
 from ...importance.estimates import Estimate
-from ...importance.stopping import Goal
 from ...importance.weights import normalised
 from ...likelihood.array import CorrelationGain
 from ...model import Model
@@ -22,7 +24,7 @@ from ...results.result import Result
 from ...results.summary import LEAST_QUOTABLE_ESS
 from ...results.tables import Tables
 from ..same_data import require_same_data
-from .coverage import NotCovered, check_edges, check_prior
+from .coverage import NotCovered, check_edges, check_prior, check_unseen
 from .unchanged import earlier_work, has_same_correlations, unchanged_pulsars, was_uncorrelated
 from .weighting import by_correlation, by_prior
 
@@ -60,7 +62,7 @@ def reweight(
             check_prior(result, model, rng)
             if changed := sorted(model.data.keys() - unchanged):
                 raise NotCovered(f"the likelihood has changed for {changed[0]}, or cannot be shown to be the same")
-            found = _weighted(result, model, goal_for(model, ess), runner, device)
+            found = _weighted(result, Job(model, goal_for(model, ess), runner, device, rng, Earlier()))
             new, how = make_result(model, found, ess, seed, rng), "weights"
         except NotCovered as reason:
             runner.progress.say(f"Weights alone will not do, because {reason}.")
@@ -69,20 +71,23 @@ def reweight(
     return new.with_diagnostics(Diagnostics(reweighting=how, seconds=time.monotonic() - began))
 
 
-def _weighted(result: Result, model: Model, goal: Goal, runner: Runner, device: str) -> Estimate:
+def _weighted(result: Result, job: Job) -> Estimate:
     """The estimate from weights alone, for a model whose pulsars' likelihoods are the result's."""
+    model, goal = job.model, job.goal
     prior, tables = model.prior.sampled_as, result.records.tables
     values = np.column_stack([result.samples[name] for name in prior.names])
     log_ratio = prior.log_prob(values) - tables.log_prior
     if not np.isfinite(log_ratio).any():
         raise NotCovered("none of the draws is possible under the new model")
     check_edges(result, prior, normalised(log_ratio))
+    check_unseen(result, model, log_ratio, job.rng)
 
     likelihood = model.likelihood.by_pulsar
-    if has_same_correlations(result, model):
+    same_likelihood = has_same_correlations(result, model)
+    if same_likelihood:
         found = by_prior(result, values, log_ratio)
     elif likelihood and likelihood.common.coupled and was_uncorrelated(result):
-        gain = RemoteLikelihood(CorrelationGain(likelihood), runner, device)
+        gain = RemoteLikelihood(CorrelationGain(likelihood), job.runner, job.device)
         found = by_correlation(result, prior.names, values, log_ratio, gain, goal.ess)
     else:
         raise NotCovered("the likelihood has changed by more than an added correlation")
@@ -93,6 +98,8 @@ def _weighted(result: Result, model: Model, goal: Goal, runner: Runner, device: 
             f"weights leave an ESS of {found.ess:.0f} ({goal.ess:.0f} needed), "
             f"with a Pareto k of {found.checks.pareto_k:.2f}"
         )
+    if not same_likelihood and not (verdict := audit(job, found, pulsars_searched=True)).passed:
+        raise NotCovered(verdict.objection)
     facts = Diagnostics(sampler="reweighted", sampler_reason="the earlier draws cover this model")
     return replace(found.noting(facts), tables=Tables(pools=tables.pools, pool_ranges=tables.pool_ranges))
 

@@ -10,7 +10,8 @@ from ...priors.hierarchy import Prior
 from ...results.diagnostics import Diagnostics, NessaiFacts
 from ...support.arrays import digest
 from ..engine import Engine, Job
-from ..joint import MAX_DIMENSIONS, estimate_jointly
+from ..joint.estimating import audit, estimate_jointly
+from ..joint.tuning import MAX_DIMENSIONS
 from . import tuning
 from .exploring import Explored, Plan, explore
 
@@ -59,11 +60,15 @@ class Nested(Engine):
         job.runner.progress.say(f"i-nessai: {explored.levels} levels, ESS {own.ess:.0f}, ln Z {own.log_evidence:.2f}")
 
         if self.redraw:
-            found = estimate_jointly(job, likelihood, own, tuning.FINAL_DRAWS_PER_LIVE_POINT * self.nlive)[0]
+            found = estimate_jointly(job, own, tuning.FINAL_DRAWS_PER_LIVE_POINT * self.nlive, pulsars_searched=False)[
+                0
+            ]
             require_no_lost_mode(own, found)
         else:
             found = own
             require_enough(own, job.goal.ess)
+            if not (verdict := audit(job, own, pulsars_searched=False)).passed:
+                raise SamplingError(f"i-nessai has missed a mode: {verdict.objection}. Leave redraw on.")
         return found.noting(Diagnostics(nessai=NessaiFacts(explored.levels, own.log_evidence, own.ess)))
 
 

@@ -21,7 +21,8 @@ from ...importance.weights import effective_size, log_ratio_of_sums, resample
 from ...results.diagnostics import Diagnostics
 from ...support.arrays import Array, log_sum_exp, positions
 from ..engine import Job
-from ..joint import MAX_DIMENSIONS, estimate_jointly
+from ..joint import tuning as joint_tuning
+from ..joint.estimating import audited, estimate_jointly
 from . import tuning
 from .integrand import PooledBatch, PooledIntegrand
 
@@ -113,31 +114,47 @@ class AnnealedIntegrand(ReweightedIntegrand):
 
 def estimate_correlated(job: Job, uncorrelated: Adapted[PooledIntegrand]) -> Finished:
     """The correlated estimate with its Bayes factor, and batches of the pools behind it."""
-    rng, progress = job.rng, job.runner.progress
+    progress = job.runner.progress
     integrand = ReweightedIntegrand(uncorrelated.integrand, job.remote_likelihood(), uncorrelated.sampler.sizes.batch)
-    efficiency = integrand.efficiency(uncorrelated.batch, uncorrelated.weights, rng)
+    efficiency = integrand.efficiency(uncorrelated.batch, uncorrelated.weights, job.rng)
     progress.say(f"Reweighting to the correlated model is {efficiency:.0%} efficient.")
+    pilot = Diagnostics(reweighting_efficiency=efficiency)
 
     if efficiency >= tuning.LEAST_REWEIGHTING_EFFICIENCY:
-        state = Adapted(integrand, uncorrelated.sampler, uncorrelated.batch, uncorrelated.weights)
-        found, corrected = estimate(state, job.goal, rng, progress)[1]
-        batches, rounds = [batch.pooled for batch in corrected], 0
-        without = np.concatenate([batch.log_weights for batch in batches])
-        log_factor, error = log_ratio_of_sums(found.log_weights, without, found.ess)
-    else:
-        brief = replace(job.goal, ess=min(job.goal.ess, tuning.BASELINE_ESS))
-        uncorrelated, (baseline, batches) = estimate(uncorrelated, brief, rng, progress)
-        found, rounds = _annealed(job, uncorrelated, baseline)
-        log_factor = found.log_evidence - baseline.log_evidence
-        error = math.hypot(found.log_evidence_error, baseline.log_evidence_error)
+        try:
+            state = Adapted(integrand, uncorrelated.sampler, uncorrelated.batch, uncorrelated.weights)
+            found, batches = _reweighted(job, state)
+            return Finished(found.noting(pilot), batches)
+        except SamplingError as error:
+            if len(job.likelihood.names) > joint_tuning.MAX_DIMENSIONS:
+                raise
+            progress.say(f"Annealing instead, because {error}.")
 
-    facts = Diagnostics(
-        log_bayes_factor=log_factor,
-        log_bayes_factor_error=error,
-        reweighting_efficiency=efficiency,
-        bridging_steps=rounds,
-    )
-    return Finished(found.noting(facts), batches)
+    brief = replace(job.goal, ess=min(job.goal.ess, tuning.BASELINE_ESS))
+    uncorrelated, (baseline, batches) = estimate(uncorrelated, brief, job.rng, progress)
+    found, rounds = _annealed(job, uncorrelated, baseline)
+    error_of_factor = math.hypot(found.log_evidence_error, baseline.log_evidence_error)
+    facts = _bayes_factor(found.log_evidence - baseline.log_evidence, error_of_factor, rounds)
+    return Finished(found.noting(pilot | facts), batches)
+
+
+def _reweighted(job: Job, state: Adapted[ReweightedIntegrand]) -> Finished:
+    """Both evidences come from the same draws, so most of their errors cancel in the Bayes factor."""
+    can_anneal = len(job.likelihood.names) <= joint_tuning.MAX_DIMENSIONS
+    goal = replace(job.goal, least_efficiency=tuning.LEAST_REWEIGHTED_EFFICIENCY if can_anneal else 0.0)
+    weighted, corrected = estimate(state, goal, job.rng, job.runner.progress)[1]
+    batches = [batch.pooled for batch in corrected]
+    without = np.concatenate([batch.log_weights for batch in batches])
+    log_factor, error = log_ratio_of_sums(weighted.log_weights, without, weighted.ess)
+    found = audited(job, weighted)
+    if found is not weighted:
+        log_factor += found.log_evidence - weighted.log_evidence
+        error = math.hypot(error, found.log_evidence_error, weighted.log_evidence_error)
+    return Finished(found.noting(_bayes_factor(log_factor, error, 0)), batches)
+
+
+def _bayes_factor(log_factor: float, error: float, rounds: int) -> Diagnostics:
+    return Diagnostics(log_bayes_factor=log_factor, log_bayes_factor_error=error, bridging_steps=rounds)
 
 
 def _annealed(job: Job, uncorrelated: Adapted[PooledIntegrand], baseline: Estimate) -> tuple[Estimate, int]:
@@ -147,13 +164,14 @@ def _annealed(job: Job, uncorrelated: Adapted[PooledIntegrand], baseline: Estima
         try:
             return _annealed_through_pools(job, uncorrelated)
         except SamplingError as error:
-            if size > MAX_DIMENSIONS:
+            if size > joint_tuning.MAX_DIMENSIONS:
                 raise SamplingError(
                     f"The correlations tie the pulsars' own noise together too tightly for pools: {error}. "
-                    f"Use fewer pulsars (up to {MAX_DIMENSIONS} parameters), or run MCMC on model.as_pta()."
+                    f"Use fewer pulsars (up to {joint_tuning.MAX_DIMENSIONS} parameters), "
+                    "or run MCMC on model.as_pta()."
                 ) from error
             job.runner.progress.say(f"Annealing in all parameters at once instead, because {error}.")
-    return estimate_jointly(job, job.remote_likelihood(), baseline, len(baseline.log_weights))
+    return estimate_jointly(job, baseline, len(baseline.log_weights), pulsars_searched=True)
 
 
 def _annealed_through_pools(job: Job, uncorrelated: Adapted[PooledIntegrand]) -> tuple[Estimate, int]:
@@ -164,4 +182,4 @@ def _annealed_through_pools(job: Job, uncorrelated: Adapted[PooledIntegrand]) ->
     state = adapt(integrand, replace(sampler, rounds=0), pace, rng, progress)
     goal = replace(job.goal, least_efficiency=tuning.LEAST_ANNEALED_EFFICIENCY)
     state, finished = estimate(state, goal, rng, progress)
-    return finished.estimate, state.sampler.rounds
+    return audited(job, finished.estimate), state.sampler.rounds

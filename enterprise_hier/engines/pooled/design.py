@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...importance.proposal import Proposal
+from ...importance.cover import Cover
 from ...importance.tuning import MAX_SHARED_VARIANCE
 from ...importance.weights import resample, tempered
 from ...support.arrays import Array
@@ -26,7 +26,7 @@ class Design:
         Equally weighted coordinates of the pulsar's posterior in the array, and on its own.
     """
 
-    proposal: Proposal
+    proposal: Cover
     slow_count: int
     repeats: int
     picks: int
@@ -42,7 +42,7 @@ class Design:
         weights = np.concatenate([share * part for share, part in parts])
         z = np.vstack([z, self.recent, self.alone])
         recent = z[resample(weights[: -len(self.alone)], len(self.recent), rng)]
-        proposal = Proposal.fit(z, weights, rng, effective=len(hits), leading=self.proposal.leading)
+        proposal = self.proposal.refitted(z, weights, rng, effective=len(hits))
         return replace(self, proposal=proposal, recent=recent)
 
     def doubled(self) -> "Design":

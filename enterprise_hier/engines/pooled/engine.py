@@ -5,20 +5,24 @@ from typing import Self
 
 import numpy as np
 
+from ...errors import SamplingError
 from ...importance.adaptation import AdaptationGoal
 from ...importance.chart import Chart
 from ...importance.estimates import Estimate
 from ...importance.sampler import Sampler, Sizes
-from ...importance.steps import adapt, estimate
+from ...importance.steps import Adapted, adapt, estimate
 from ...importance.tuning import LEAST_BATCHES, MAX_VALUES
 from ...importance.weights import resample
 from ...likelihood.array import Likelihood
 from ...priors.hierarchy import Prior
 from ...results.diagnostics import Diagnostics
 from ..engine import Engine, Job
+from ..joint.estimating import audited
+from ..joint.tuning import MAX_FULL_AUDIT
 from . import tuning
 from .annealing import estimate_correlated
-from .integrand import PooledIntegrand, Split, kept_tables, pool_sizes
+from .integrand import PooledIntegrand, kept_tables, pool_sizes
+from .split import Split
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,8 @@ class Pooled(Engine):
     def run(self, job: Job) -> Estimate:
         rng, progress, likelihood = job.rng, job.runner.progress, job.likelihood.by_pulsar
         assert likelihood is not None
-        split = Split.of(job.prior.hierarchy, likelihood, job.device, rng)
-        integrand = PooledIntegrand.fitted(split, job.earlier, job.runner, rng)
+        split = Split.of(job, likelihood)
+        integrand = PooledIntegrand.fitted(split, job.earlier, rng)
         reused = [pulsar for pulsar, supply in zip(split.pulsars, integrand.supplies, strict=True) if supply.kept]
 
         # A round must hold enough draws to fit a proposal: about 170 for each outer parameter.
@@ -70,11 +74,12 @@ class Pooled(Engine):
         if reused and not all(term.common.is_empty for term in likelihood.terms):
             integrand, sampler = _steered(job, integrand, sampler)
 
-        adapted = adapt(integrand, sampler, AdaptationGoal(least_rounds=2), rng, progress)
+        adapted = _adapted(job, integrand, sampler)
         if likelihood.common.coupled:
             found, batches = estimate_correlated(job, adapted)
         else:
             found, batches = estimate(adapted, job.goal, rng, progress)[1]
+            found = audited(job, found) if _are_tied(split) else found
         facts = Diagnostics(pool_sizes=pool_sizes(split, batches), reused_pools=reused if job.earlier.samples else None)
         return replace(found.noting(facts), tables=kept_tables(split, batches, rng))
 
@@ -101,6 +106,27 @@ def _why_it_does_not_split(prior: Prior, likelihood: Likelihood) -> str | None:
     if (outer := len(prior.names) - len(home)) > tuning.MAX_OUTER:
         return f"it has {outer} hyperparameters and common parameters (the limit is {tuning.MAX_OUTER})"
     return None
+
+
+def _adapted(job: Job, integrand: PooledIntegrand, sampler: Sampler) -> Adapted[PooledIntegrand]:
+    """Adapt until every pulsar's pools cover its modes under the array's posterior too."""
+    state = adapt(integrand, sampler, AdaptationGoal(least_rounds=2), job.rng, job.runner.progress)
+    for _ in range(tuning.MAX_RECHECKS):
+        integrand, missed = state.integrand.checked(state.sampler.probes, job.rng)
+        if max(missed.values(), default=0) < tuning.READAPTED_MASS:
+            return replace(state, integrand=integrand)
+        state = adapt(integrand, state.sampler, AdaptationGoal(), job.rng, job.runner.progress)
+    worst = max(missed, key=missed.__getitem__)
+    raise SamplingError(
+        f"After {tuning.MAX_RECHECKS} attempts, the pools of {worst} still missed {missed[worst]:.0%} of its "
+        "posterior. Keep the hyperpriors of widths away from zero, or run MCMC on model.as_pta()."
+    )
+
+
+def _are_tied(split: Split) -> bool:
+    """Whether the array may have modes that no pulsar's own search can see, and an audit could find."""
+    physical, own = len(split.likelihood.names), sum(map(len, split.own))
+    return physical > own or (len(split.own) > 1 and len(split.outer) > 0 and physical <= MAX_FULL_AUDIT)
 
 
 def _steered(job: Job, integrand: PooledIntegrand, sampler: Sampler) -> tuple[PooledIntegrand, Sampler]:

@@ -6,70 +6,30 @@ from typing import Self
 
 import numpy as np
 
-from ...execution.runner import Parcel, Runner, Task
-from ...importance.chart import Chart
 from ...importance.estimates import SharedError
 from ...importance.integrand import Batch, Integrand, Points
 from ...importance.tuning import PROBES
-from ...likelihood.array import ArrayLikelihood
-from ...priors.hierarchy import Hierarchy
 from ...results.tables import Tables
-from ...support.arrays import Array, Index, positions
+from ...search.tuning import MATERIAL_MASS
+from ...support.arrays import Array
 from ..kept_pools import Earlier, pool_tables
 from . import tuning
 from .design import Design, enlarged
+from .first_fit import Start, check_task, first_fit_task
 from .pool_error import pool_error
-from .pulsar_integral import PulsarIntegral
-from .tasks import ProbeSums, Request, Share, design_task, estimate_task, rehearsal_task
-
-
-@dataclass(frozen=True, eq=False)
-class Split:
-    """A model divided into its outer parameters and each pulsar's own.
-
-    Attributes
-    ----------
-    prior_draws
-        Draws from the whole prior.
-    outer, own
-        The columns, among all parameters, of the outer ones and of each pulsar's.
-    parcels
-        Each pulsar's `PulsarIntegral`.
-    """
-
-    prior: Hierarchy
-    likelihood: ArrayLikelihood
-    prior_draws: Array
-    outer_prior: Hierarchy
-    outer: Index
-    own: tuple[Index, ...]
-    parcels: tuple[Parcel, ...]
-
-    @classmethod
-    def of(cls, prior: Hierarchy, likelihood: ArrayLikelihood, device: str, rng: np.random.Generator) -> "Split":
-        draws = prior.sample(tuning.PRIOR_DRAWS, rng)
-        own_names = {name for term in likelihood.terms for name in term.own_names}
-        outer_names = [name for name in prior.names if name not in own_names]
-        outer_place = {name: i for i, name in enumerate(outer_names)}
-        parcels = []
-        for term in likelihood.terms:
-            factors = tuple(part for factor in prior.factors if (part := factor.restricted(term.own_names)).members)
-            chart = Chart.of(prior, draws, term.own_names)
-            parcels.append(Parcel(term.pulsar, PulsarIntegral(term, chart, factors, outer_place, device)))
-        own = tuple(positions(term.own_names, prior.names) for term in likelihood.terms)
-        outer = positions(outer_names, prior.names)
-        return cls(prior, likelihood, draws, prior.restricted(outer_names), outer, own, tuple(parcels))
-
-    @property
-    def pulsars(self) -> list[str]:
-        return [term.pulsar for term in self.likelihood.terms]
+from .split import Split
+from .tasks import ProbeSums, Request, Share, estimate_task, rehearsal_task
 
 
 @dataclass(frozen=True, eq=False)
 class Supply:
-    """Where one pulsar's pools come from: `kept` ones first, then new ones of its `design`, under any `message`."""
+    """Where one pulsar's pools come from: `kept` ones first, then new ones of its `design`, under any `message`.
+
+    `leads` are what the search found, in the pulsar's chart.
+    """
 
     design: Design
+    leads: Array
     kept: tuple[Array, ...] = ()
     message: Array | None = None
 
@@ -104,23 +64,35 @@ class PooledIntegrand(Integrand[PooledBatch]):
     """
 
     split: Split
-    runner: Runner
     supplies: tuple[Supply, ...]
     power: float = tuning.FIRST_POWER
 
     @classmethod
-    def fitted(cls, split: Split, earlier: Earlier, runner: Runner, rng: np.random.Generator) -> "PooledIntegrand":
+    def fitted(cls, split: Split, earlier: Earlier, rng: np.random.Generator) -> "PooledIntegrand":
         """With each pulsar fitted on its own, under populations and common processes from the prior."""
-        probes = split.prior_draws[:PROBES, split.outer]
-        least_count = max(tuning.LEAST_ARRAY_COUNT // len(split.parcels), tuning.LEAST_SLOW_COUNT)
-        kept = [earlier.pools_for(term, split.prior, split.prior_draws) for term in split.likelihood.terms]
-        tasks = [
-            Task(design_task, parcel, (split.prior_draws[:, columns], probes, least_count, pools, _seed(rng)))
-            for parcel, columns, pools in zip(split.parcels, split.own, kept, strict=True)
+        draws, count = split.prior_draws, len(split.own)
+        kept = [earlier.pools_for(term, split.prior, draws) for term in split.likelihood.terms]
+        starts = [
+            Start(draws[:, columns], draws[:PROBES, split.outer], pools, count, _seed(rng))
+            for columns, pools in zip(split.own, kept, strict=True)
         ]
-        fits = runner.map("fitting each pulsar", tasks)
-        supplies = (Supply(fit.design, own if fit.used_kept_pools else ()) for fit, own in zip(fits, kept, strict=True))
-        return cls(split, runner, tuple(supplies))
+        fits = split.map("searching and fitting each pulsar", first_fit_task, list(enumerate(zip(starts))))
+        supplies = [
+            Supply(fit.design, fit.leads, pools if fit.used_kept_pools else ())
+            for fit, pools in zip(fits, kept, strict=True)
+        ]
+        return cls(split, tuple(supplies))
+
+    def checked(self, probes: Array, rng: np.random.Generator) -> tuple[Self, dict[str, float]]:
+        """With every pulsar's leads covered under `probes`; and the material shares that pulsars' pools had missed."""
+        calls = [(p, (supply.design, supply.leads, probes, _seed(rng))) for p, supply in enumerate(self.supplies)]
+        outputs = self.split.map("checking each pulsar's modes", check_task, calls)
+        supplies, missed = [], {}
+        for pulsar, supply, output in zip(self.split.pulsars, self.supplies, outputs, strict=True):
+            if output.missed > MATERIAL_MASS:
+                missed[pulsar] = output.missed
+            supplies.append(replace(supply, design=output.design, kept=() if pulsar in missed else supply.kept))
+        return replace(self, supplies=tuple(supplies)), missed
 
     def log_prior(self, x: Array) -> Array:
         return self.split.outer_prior.log_prob(x)
@@ -129,11 +101,8 @@ class PooledIntegrand(Integrand[PooledBatch]):
         allowed = max(tuning.PICKING_VARIANCE / len(self.supplies), tuning.LEAST_PICKING_VARIANCE)
         # Tempering scales the noise in ln L as it does ln L itself, so early rounds need few picks.
         allowed /= self.power**2
-        tasks = [
-            Task(rehearsal_task, parcel, (supply.request(0, points, probes, rng), allowed))
-            for parcel, supply in zip(self.split.parcels, self.supplies, strict=True)
-        ]
-        outputs = self.runner.map(stage, tasks)
+        calls = [(p, (supply.request(0, points, probes, rng), allowed)) for p, supply in enumerate(self.supplies)]
+        outputs = self.split.map(stage, rehearsal_task, calls)
         supplies = tuple(
             replace(supply, design=output.design, kept=supply.kept[1:] + supply.kept[:1])
             for supply, output in zip(self.supplies, outputs, strict=True)
@@ -143,12 +112,12 @@ class PooledIntegrand(Integrand[PooledBatch]):
     def evaluate(
         self, stage: str, points: Sequence[Points], probes: Array, rng: np.random.Generator
     ) -> tuple[Self, list[PooledBatch]]:
-        tasks = [
-            Task(estimate_task, parcel, (supply.request(turn, each, probes, rng),))
-            for parcel, supply in zip(self.split.parcels, self.supplies, strict=True)
+        calls = [
+            (p, (supply.request(turn, each, probes, rng),))
+            for p, supply in enumerate(self.supplies)
             for turn, each in enumerate(points)
         ]
-        outputs = self.runner.map(stage, tasks)
+        outputs = self.split.map(stage, estimate_task, calls)
         batches = []
         for turn, each in enumerate(points):
             own = outputs[turn :: len(points)]

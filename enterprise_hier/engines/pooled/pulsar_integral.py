@@ -8,6 +8,7 @@ it: its average over a few typical c, the anchors. For each (Λ, c), a few point
 proportion to their terms, and the mean of their L(θ_i, c) / g_i corrects the sum without bias.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,11 +16,13 @@ import numpy as np
 from scipy.stats import qmc
 
 from ...importance.chart import Chart
+from ...importance.cover import Cover
 from ...likelihood.common import CommonValues
 from ...likelihood.kernels import sum_and_pick
 from ...likelihood.remainders import Remainders
 from ...likelihood.terms import Term
 from ...priors.hierarchy import Factor
+from ...search.layout import Layout, Target
 from ...support.arrays import Array, Index, chunks, log_sum_exp
 from . import tuning
 from .design import Design
@@ -28,6 +31,8 @@ from .design import Design
 TABLE_VALUES = 2**16
 # Stands for ln 0 in a matrix product, where -inf would give NaN.
 IMPOSSIBLE = -1e200
+# Draws that weigh the anchors against one another. A factor of two does not matter.
+BALANCING_DRAWS = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,20 +85,25 @@ class Integrals:
 
 @dataclass(frozen=True, eq=False)
 class PulsarIntegral:
-    """A term, the factors of the prior on its own parameters, and where it finds the outer ones."""
+    """A term, the factors of the prior on its own parameters, and where it finds the outer ones.
+
+    `reduce` gives the term's remainders: on `device` in this process, or through other workers.
+    """
 
     term: Term
     chart: Chart
     factors: tuple[Factor, ...]
     outer_place: dict[str, int]
+    layout: Layout
     device: str
+    reduce: Callable[[Array], Remainders]
 
     def draw(self, design: Design, probes: Array, message: Array | None, rng: np.random.Generator) -> Pool:
         z = design.proposal.from_unit(self._quantiles(design, rng))
         theta, log_jacobian = self.chart.decode(z)
         log_base = log_jacobian - design.proposal.log_prob(z) - np.log(len(z))
         log_fixed = self._log_fixed(theta)
-        remainders = self.term.reduce(theta, self.device).with_message(message)
+        remainders = self.reduce(theta).with_message(message)
         at_anchors = self._at_anchors(remainders, probes)
         failures = int(np.isinf(at_anchors).any(axis=1).sum())
         if self.term.common.is_empty:
@@ -104,6 +114,28 @@ class PulsarIntegral:
                 order, needed = np.argsort(at_anchors[:, -1] - at_anchors[:, 0], kind="stable"), remainders
         log_values = log_base + log_guide
         return Pool(z, theta, needed, log_guide, log_values, log_values + log_fixed, order, failures)
+
+    def target(self, probes: Array, log_norms: Array | float = 0.0) -> Target:
+        """The pulsar's posterior under the probes: Σ_a L(θ, c_a) / norm_a, times its mean population."""
+
+        def log_density(z: Array) -> Array:
+            return np.nan_to_num(log_sum_exp(self._log_terms(z, probes) - log_norms), nan=-np.inf, neginf=-np.inf)
+
+        return log_density
+
+    def balanced_target(self, proposal: Cover, probes: Array, rng: np.random.Generator) -> Target:
+        """The target in which every anchor counts equally, as it does in a pool's guide."""
+        if self.term.common.is_empty:
+            return self.target(probes)
+        z = proposal.sample(BALANCING_DRAWS, rng)
+        log_norms = log_sum_exp(self._log_terms(z, probes) - proposal.log_prob(z)[:, None], axis=0)
+        return self.target(probes, np.where(np.isfinite(log_norms), log_norms, np.inf))
+
+    def _log_terms(self, z: Array, probes: Array) -> Array:
+        """ln of the posterior density in z at each anchor, shape (points, anchors)."""
+        theta, log_jacobian = self.chart.decode(z)
+        log_prior = log_jacobian + self._log_fixed(theta) + self.mean_population(theta, probes)
+        return self._at_anchors(self.reduce(theta), probes) + log_prior[:, None]
 
     def recall(self, kept: Array) -> Pool:
         """An earlier run's pool under this prior. It costs no likelihood call, and is blind to a common process."""

@@ -1,24 +1,13 @@
-"""What workers do for one pulsar: design its pools, rehearse with one, and estimate with one."""
+"""What workers do for one pulsar: rehearse with a pool, and estimate with one."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...importance.adaptation import Adaptation, AdaptationGoal, Round
-from ...importance.proposal import Proposal
-from ...importance.weights import effective_size, resample, tempered
-from ...likelihood.terms import Term
 from ...support.arrays import Array
 from . import tuning
 from .design import Design, picks_needed
 from .pulsar_integral import Integrals, Pool, PulsarIntegral
-
-
-@dataclass(frozen=True, eq=False)
-class FirstFit:
-    design: Design
-    used_kept_pools: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,55 +69,6 @@ class Estimated:
 
     share: Share
     pool: Array
-
-
-def design_task(
-    pulsar: PulsarIntegral, start: Array, probes: Array, least_count: int, kept: Sequence[Array], seed: int
-) -> FirstFit:
-    """Fit the pulsar on its own, under the populations and common processes `probes`.
-
-    The fit starts from the prior's draws `start`, unless `kept` pools already show where its likelihood lies.
-    """
-    rng, term = np.random.default_rng(seed), pulsar.term
-    z, leading, dims = pulsar.chart.encode(start), len(term.slow_names), len(term.own_names)
-    if not dims:
-        return FirstFit(Design(Proposal.fit(z, np.ones(len(z)), rng), 1, 1, 1, z[:1], z[:1]), False)
-    count, repeats = first_sizes(term, least_count)
-
-    earlier = pulsar.recall(np.vstack(kept)) if kept else None
-    reusable = earlier is not None and effective_size(_flattened(pulsar, earlier, probes)) >= tuning.LEAST_KEPT_SIZE
-    if earlier is not None and reusable:
-        fitted, weights = earlier.z, tempered(_flattened(pulsar, earlier, probes), count)[0]
-        proposal = Proposal.fit(fitted, weights, rng, effective=count, leading=leading)
-    else:
-        state = Adaptation(Proposal.fit(z, np.ones(len(z)), rng, leading=leading))
-        while not state.pace.finished:
-            trial = Design(state.proposal, state.pace.growth * count, repeats, tuning.FIRST_PICKS, z, z)
-            pool = pulsar.draw(trial, probes, None, rng)
-            latest = Round.of(pool.z, _flattened(pulsar, pool, probes), state.pace)
-            state = state.after(latest, AdaptationGoal(tuning.FIRST_EFFICIENCY), rng)
-        (fitted, weights), proposal = state.draws(), state.proposal
-        count *= min(state.pace.growth, tuning.KEPT_GROWTH)
-    alone = fitted[resample(weights, tuning.REMEMBERED_PER_DIMENSION * max(dims, 6), rng)]
-    return FirstFit(Design(proposal, count, repeats, tuning.FIRST_PICKS, alone, alone), reusable)
-
-
-def first_sizes(term: Term, least_count: int) -> tuple[int, int]:
-    """Slow points in a pool, a power of two as Sobol sets need; and fast points for each."""
-    repeats = tuning.REPEATS if term.fast_names else 1
-    for_slow = tuning.POINTS_PER_DIMENSION * len(term.slow_names)
-    for_all = tuning.POINTS_PER_DIMENSION * len(term.own_names) / repeats
-    # With no fast points to add to them, twice as many slow ones.
-    floor = least_count if term.fast_names else 2 * least_count
-    return 2 ** int(np.ceil(np.log2(max(for_slow, for_all, floor)))), repeats
-
-
-def _flattened(pulsar: PulsarIntegral, pool: Pool, probes: Array) -> Array:
-    """The pool's log weights for the first fit; see `tuning.FLATTENING`."""
-    all_governed = all(factor.parents for factor in pulsar.factors)
-    flattening = 0.0 if all_governed else tuning.FLATTENING / np.sqrt(max(pool.z.shape[1], 4))
-    lowered = flattening * np.nan_to_num(pool.log_guide, neginf=0)
-    return pool.log_weights - lowered + pulsar.mean_population(pool.theta, probes)
 
 
 def rehearsal_task(pulsar: PulsarIntegral, request: Request, allowed_variance: float) -> Rehearsed:

@@ -21,8 +21,18 @@ LEAST_ARRAY_COUNT, LEAST_SLOW_COUNT = 1024, 256
 REPEATS = 4
 #: The first fit only has to start the array's rounds, which refit it.
 FIRST_EFFICIENCY = 0.25
-#: A pool keeps at most this much of the growth that its first fit needed.
-KEPT_GROWTH = 2
+#: Its rounds grow by at most the first factor: what stalls them is a job for the search. A pool keeps the second.
+FIRST_GROWTH, KEPT_GROWTH = 4, 2
+#: Generations of the search: this many shared among the pulsars, but at least the second figure for each.
+ARRAY_GENERATIONS, LEAST_GENERATIONS = 24, 8
+#: The first proposal follows the slices through the search's best point, raised to this power: a slice is narrower
+#: than a marginal.
+START_POWER = 0.5
+#: With more parameters than this, one pool takes so long that it is split into tasks of this many points.
+MAX_LIGHT_PULSAR, POINTS_PER_TASK = 12, 128
+#: The array is adapted again, at most this often, if a pulsar's pools missed this share of its latest posterior.
+#: A smaller share moves the outer posterior too little to matter to a proposal.
+MAX_RECHECKS, READAPTED_MASS = 3, 0.2
 #: Under a fixed prior, a pulsar is first fitted to its likelihood raised to 1 - FLATTENING / √dims. That brings out
 #: rare, distant modes, such as DM noise taken for red noise, which hold little of a posterior but much of its
 #: variance. Under populations, the breadth of the hyperpriors does the same.
@@ -62,6 +72,8 @@ EARLIER_SHARE = 0.6
 # --- Correlations ---
 #: Exact calls that measure how efficient reweighting would be. Below the second figure, it is done by annealing.
 PILOT_DRAWS, LEAST_REWEIGHTING_EFFICIENCY = 400, 0.15
+#: Weights that turn out under this efficient, after all, have met a mode that the pilot missed.
+LEAST_REWEIGHTED_EFFICIENCY = 0.025
 #: A draw with less than this many times the mean weight is evaluated only by chance, in proportion.
 ROULETTE = 2.0
 #: Before annealing, the uncorrelated posterior is needed only for its evidence, and as a start.

@@ -1,4 +1,4 @@
-"""The posterior of all physical parameters at once, which any engine may finish with.
+"""The likelihood of all physical parameters, times their prior with the hyperparameters integrated out.
 
 A hierarchy's funnels defeat any simple proposal, but its hyperparameters cost no likelihood call. So
 they are integrated out for each draw, by importance sampling, and one is picked to go with it:
@@ -12,31 +12,15 @@ from typing import Self
 
 import numpy as np
 
-from ..execution.remote import RemoteLikelihood
-from ..importance.adaptation import AdaptationGoal
-from ..importance.chart import Chart
-from ..importance.estimates import Estimate
-from ..importance.hyperproposal import Hyperprior, HyperProposal
-from ..importance.integrand import Batch, Integrand, Points
-from ..importance.sampler import Sampler, Sizes
-from ..importance.steps import adapt, estimate
-from ..importance.tuning import LEAST_BATCHES
-from ..importance.weights import tempered
-from ..priors.hierarchy import Family, Prior
-from ..support.arrays import Array, Index, chunks, log_sum_exp, positions
-from .engine import Job
-from .kept_pools import pool_tables
+from ...execution.remote import RemoteLikelihood
+from ...importance.chart import Chart
+from ...importance.hyperproposal import Hyperprior, HyperProposal
+from ...importance.integrand import Batch, Integrand, Points
+from ...priors.hierarchy import Family, Prior
+from ...search.layout import Target
+from ...support.arrays import Array, Index, chunks, log_sum_exp, positions
+from . import tuning
 
-# Beyond this many parameters, no fitted proposal keeps its weights efficient.
-MAX_DIMENSIONS = 80
-# Hyperparameter values tried for each draw and pair of hyperparameters, from a stock this many times the draws.
-CANDIDATES, STOCK = 32, 4
-# This share of them follows the hyperprior, which bounds their weights.
-HYPERPRIOR_SHARE = 0.15
-# The first proposal is fitted to this many effective draws for each parameter.
-START_DRAWS = 25
-# Draws from the prior that scale the chart.
-CHART_DRAWS = 2048
 # Values of a population's density held at once.
 CHUNK_VALUES = 2**18
 
@@ -51,14 +35,21 @@ class _Marginaliser:
     proposal: HyperProposal
 
     def fitted(self, values: Array, weights: Array, rng: np.random.Generator) -> "_Marginaliser":
-        proposal = self.proposal.hyperprior.proposal(values[:, self.hyper], weights, HYPERPRIOR_SHARE, rng)
+        proposal = self.proposal.hyperprior.proposal(values[:, self.hyper], weights, tuning.HYPERPRIOR_SHARE, rng)
         return replace(self, proposal=proposal)
+
+    def on_stock(self, values: Array, stock: Array, log_base: Array) -> Array:
+        """ln of the members' marginal prior, summed over one fixed `stock` of hyperparameters for all rows."""
+        sums = []
+        for part in chunks(len(values), CHUNK_VALUES // (len(stock) * len(self.members))):
+            sums.append(log_sum_exp(log_base + self.family.log_members(values[part][:, None, self.members], stock)))
+        return np.concatenate(sums) - np.log(len(stock))
 
     def __call__(self, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """For each row's members: ln of their marginal prior, and hyperparameters picked by their terms in it."""
-        stock, log_base = self.proposal.sample(STOCK * len(values), rng)
+        stock, log_base = self.proposal.sample(tuning.STOCK * len(values), rng)
         log_marginal, picked = np.empty(len(values)), np.empty(len(values), dtype=np.intp)
-        count = CANDIDATES * max(len(self.hyper) // 2, 1)
+        count = tuning.CANDIDATES * max(len(self.hyper) // 2, 1)
         for part in chunks(len(values), CHUNK_VALUES // (count * len(self.members))):
             members = values[part][:, None, self.members]
             tried = rng.integers(len(stock), size=(len(members), count))
@@ -103,7 +94,7 @@ class JointIntegrand(Integrand[JointBatch]):
         marginalisers = []
         for family, hyperprior in zip(families, hyperpriors, strict=True):
             hyper = positions(family.hyper.names, prior.names)
-            proposal = hyperprior.proposal(values[:, hyper], weights, HYPERPRIOR_SHARE, rng)
+            proposal = hyperprior.proposal(values[:, hyper], weights, tuning.HYPERPRIOR_SHARE, rng)
             marginalisers.append(_Marginaliser(family, hyper, positions(family.member_names, prior.names), proposal))
 
         hidden = {name for family in families for name in family.hyper.names}
@@ -130,6 +121,23 @@ class JointIntegrand(Integrand[JointBatch]):
         refitted = tuple(marginaliser.fitted(batch.values, weights, rng) for marginaliser in self.marginalisers)
         return replace(self, marginalisers=refitted)
 
+    def target(self, chart: Chart, rng: np.random.Generator) -> Target:
+        """The posterior density in the chart's coordinates, free of noise, as a search needs it."""
+        stocks = [marginaliser.proposal.sample(tuning.FIXED_STOCK, rng) for marginaliser in self.marginalisers]
+
+        def log_density(z: Array) -> Array:
+            x, log_jacobian = chart.decode(z)
+            values = np.empty((len(x), len(self.names)))
+            values[:, self.outer] = x
+            total = log_jacobian + self.log_prior(x)
+            for marginaliser, stock in zip(self.marginalisers, stocks, strict=True):
+                total += marginaliser.on_stock(values, *stock)
+            allowed = np.isfinite(total)
+            total[allowed] += self.likelihood(self._allowed(Points(z, x, total)), "searching", tuning.POINTS_PER_TASK)
+            return np.where(total < np.inf, total, -np.inf)
+
+        return log_density
+
     def pool(self, batch: JointBatch) -> Array:
         """A batch as `kept_pools` describes a pool, for a model whose outer parameters are one pulsar's."""
         x = batch.points.x
@@ -153,32 +161,3 @@ class JointIntegrand(Integrand[JointBatch]):
             own, values[:, marginaliser.hyper] = marginaliser(values, rng)
             log_marginal += own
         return JointBatch(points, values, log_data + log_marginal, failures, log_data)
-
-
-def estimate_jointly(job: Job, likelihood: RemoteLikelihood, start: Estimate, least_draws: int) -> tuple[Estimate, int]:
-    """Move from the draws of `start` to the job's posterior in tempered rounds, and estimate that afresh.
-
-    Also returns the number of rounds.
-    """
-    prior, rng, progress = job.prior.sampled_as, job.rng, job.runner.progress
-    weights = tempered(start.log_weights, START_DRAWS * len(prior.names))[0]
-    integrand = JointIntegrand.of(prior, likelihood, start.values, weights, rng)
-    prior_draws = prior.sample(CHART_DRAWS, rng)
-    chart = Chart.of(prior, prior_draws, integrand.outer_names)
-    sizes = _sizes(len(integrand.outer_names), least_draws)
-    sampler = Sampler.start(chart, sizes, start.values[:, integrand.outer], weights, rng)
-
-    adapted = adapt(integrand, sampler, AdaptationGoal(least_rounds=2), rng, progress)
-    adapted, (found, batches) = estimate(adapted, job.goal, rng, progress)
-
-    pulsar, *others = job.likelihood.paths
-    if not others and prior is prior.hierarchy and integrand.outer_names == likelihood.names:
-        pools = {pulsar: (likelihood.names, [integrand.pool(batch) for batch in batches])}
-        found = replace(found, tables=pool_tables(pools, prior, prior_draws, rng))
-    return found, adapted.sampler.rounds
-
-
-def _sizes(dims: int, least_draws: int) -> Sizes:
-    """A round must hold enough draws to fit a proposal: about 340 for each dimension."""
-    batch = 1024 * max(4, dims // 3)
-    return Sizes(batch, max(-(-least_draws // batch), LEAST_BATCHES))

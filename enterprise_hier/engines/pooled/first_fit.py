@@ -1,0 +1,131 @@
+"""One pulsar on its own: the search for its modes, and a design whose pools cover them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...importance.adaptation import Adaptation, AdaptationGoal, Round
+from ...importance.cover import Cover
+from ...importance.weights import effective_size, resample, tempered
+from ...likelihood.terms import Term
+from ...search.axes import Axes
+from ...search.covering import covered
+from ...search.searching import search
+from ...search.tuning import FEW_DIMENSIONS, MATERIAL_MASS
+from ...support.arrays import Array
+from . import tuning
+from .design import Design
+from .pulsar_integral import Pool, PulsarIntegral
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """What a first fit is given.
+
+    Attributes
+    ----------
+    draws, probes
+        Draws from the prior, of the pulsar's own parameters and of the outer ones.
+    kept
+        An earlier run's pools, which may show where its likelihood lies.
+    pulsars
+        How many pulsars share the run's time.
+    """
+
+    draws: Array
+    probes: Array
+    kept: Sequence[Array]
+    pulsars: int
+    seed: int
+
+
+@dataclass(frozen=True, eq=False)
+class FirstFit:
+    """A design, the search's `leads`, and whether the kept pools can serve."""
+
+    design: Design
+    leads: Array
+    used_kept_pools: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Checked:
+    """A design that covers the leads, and the share of the pulsar's posterior that the last one `missed`."""
+
+    design: Design
+    missed: float
+
+
+def first_fit_task(pulsar: PulsarIntegral, start: Start) -> FirstFit:
+    """Search and fit the pulsar under populations and common processes from the prior."""
+    rng, term, probes = np.random.default_rng(start.seed), pulsar.term, start.probes
+    z, leading = pulsar.chart.encode(start.draws), len(term.slow_names)
+    if not term.own_names:
+        return FirstFit(Design(Cover.fit(z, np.ones(len(z)), rng), 1, 1, 1, z[:1], z[:1]), z[:0], False)
+    count, repeats = first_sizes(term, max(tuning.LEAST_ARRAY_COUNT // start.pulsars, tuning.LEAST_SLOW_COUNT))
+    generations = max(tuning.ARRAY_GENERATIONS // start.pulsars, tuning.LEAST_GENERATIONS)
+    leads = search(pulsar.target(probes), pulsar.layout, generations, z[:0], rng)
+
+    earlier = pulsar.recall(np.vstack(start.kept)) if start.kept else None
+    if earlier and effective_size(log_weights := _flattened(pulsar, earlier, probes)) >= tuning.LEAST_KEPT_SIZE:
+        weights = tempered(log_weights, count)[0]
+        proposal = Cover.fit(earlier.z, weights, rng, effective=count, leading=leading)
+        checked = _checked(pulsar, _design(proposal, count, repeats, earlier.z, weights, rng), leads, probes, rng)
+        if checked.missed < MATERIAL_MASS:
+            return FirstFit(checked.design, leads, True)
+
+    near = Axes.through(leads[0], pulsar.target(probes)).sample(len(z), tuning.START_POWER, rng)
+    z = np.vstack([z, near]) if z.shape[1] <= FEW_DIMENSIONS else near
+    design = Design(Cover.fit(z, np.ones(len(z)), rng, leading=leading), count, repeats, tuning.FIRST_PICKS, z, z)
+    checked = _checked(pulsar, _adapted(pulsar, design, probes, rng), leads, probes, rng)
+    if checked.missed > MATERIAL_MASS:
+        return FirstFit(_adapted(pulsar, checked.design, probes, rng), leads, False)
+    return FirstFit(checked.design, leads, False)
+
+
+def check_task(pulsar: PulsarIntegral, design: Design, leads: Array, probes: Array, seed: int) -> Checked:
+    """Cover the leads under what the array now says of the populations and common processes."""
+    if not len(leads):
+        return Checked(design, 0.0)
+    return _checked(pulsar, design, leads, probes, np.random.default_rng(seed))
+
+
+def first_sizes(term: Term, least_count: int) -> tuple[int, int]:
+    """Slow points in a pool, a power of two as Sobol sets need; and fast points for each."""
+    repeats = tuning.REPEATS if term.fast_names else 1
+    for_slow = tuning.POINTS_PER_DIMENSION * len(term.slow_names)
+    for_all = tuning.POINTS_PER_DIMENSION * len(term.own_names) / repeats
+    # With no fast points to add to them, twice as many slow ones.
+    floor = least_count if term.fast_names else 2 * least_count
+    return 2 ** int(np.ceil(np.log2(max(for_slow, for_all, floor)))), repeats
+
+
+def _adapted(pulsar: PulsarIntegral, design: Design, probes: Array, rng: np.random.Generator) -> Design:
+    state = Adaptation(design.proposal)
+    goal = AdaptationGoal(tuning.FIRST_EFFICIENCY, max_growth=tuning.FIRST_GROWTH)
+    while not state.pace.finished:
+        trial = replace(design, proposal=state.proposal, slow_count=state.pace.growth * design.slow_count)
+        pool = pulsar.draw(trial, probes, None, rng)
+        state = state.after(Round.of(pool.z, _flattened(pulsar, pool, probes), state.pace), goal, rng)
+    count = design.slow_count * min(state.pace.growth, tuning.KEPT_GROWTH)
+    return _design(state.proposal, count, design.repeats, *state.draws(), rng)
+
+
+def _design(proposal: Cover, count: int, repeats: int, z: Array, weights: Array, rng: np.random.Generator) -> Design:
+    """A design whose memory of the pulsar's posterior is drawn from the weighted coordinates `z`."""
+    alone = z[resample(weights, tuning.REMEMBERED_PER_DIMENSION * max(z.shape[1], 6), rng)]
+    return Design(proposal, count, repeats, tuning.FIRST_PICKS, alone, alone)
+
+
+def _checked(pulsar: PulsarIntegral, design: Design, leads: Array, probes: Array, rng: np.random.Generator) -> Checked:
+    coverage = covered(design.proposal, pulsar.balanced_target(design.proposal, probes, rng), leads, rng)
+    return Checked(replace(design, proposal=coverage.cover), coverage.missed)
+
+
+def _flattened(pulsar: PulsarIntegral, pool: Pool, probes: Array) -> Array:
+    """The pool's log weights for the first fit; see `tuning.FLATTENING`."""
+    all_governed = all(factor.parents for factor in pulsar.factors)
+    flattening = 0.0 if all_governed else tuning.FLATTENING / np.sqrt(max(pool.z.shape[1], 4))
+    lowered = flattening * np.nan_to_num(pool.log_guide, neginf=0)
+    return pool.log_weights - lowered + pulsar.mean_population(pool.theta, probes)

@@ -1,0 +1,126 @@
+"""Where a search and a proposal disagree, and how the proposal is made to agree.
+
+A point z is uncovered if its importance weight p(z) / (Z q(z)) is above a limit: draws from q then
+reach its surroundings too seldom to measure them. The target cut down to its uncovered points is
+what q misses. Each uncovered lead starts a small importance sampler of that residue, which measures
+its mass and, if that matters, becomes a new part of q.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..errors import SamplingError
+from ..importance.adaptation import Adaptation, AdaptationGoal, Round
+from ..importance.cover import Cover
+from ..importance.proposal import Proposal
+from ..support.arrays import Array, log_sum_exp
+from . import tuning
+from .axes import Axes
+from .layout import Target
+
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    """A proposal q, ln Z of what it covers, and ln of the limit on weights.
+
+    `missed` is the share of the posterior in the regions that had to be added.
+    """
+
+    cover: Cover
+    log_evidence: float
+    log_limit: float
+    missed: float = 0.0
+
+    def log_weights(self, z: Array, values: Array) -> Array:
+        return values - self.log_evidence - self.cover.log_prob(z)
+
+    def residue(self, target: Target) -> Target:
+        def uncovered(z: Array) -> Array:
+            values = target(z)
+            return np.where(self.log_weights(z, values) > self.log_limit, values, -np.inf)
+
+        return uncovered
+
+    def with_region(self, part: Proposal, log_mass: float) -> "Coverage":
+        total = float(np.logaddexp(self.log_evidence, log_mass))
+        share = float(np.exp(log_mass - total))
+        return Coverage(self.cover.with_part(part, share), total, self.log_limit, share + (1 - share) * self.missed)
+
+
+def covered(cover: Cover, target: Target, leads: Array, rng: np.random.Generator) -> Coverage:
+    """`cover`, with a part for each region about `leads` that it misses. Its own heaviest draws are leads too."""
+    z = cover.sample(_round_size(leads.shape[1]), rng)
+    log_weights = target(z) - cover.log_prob(z)
+    heaviest = z[np.argsort(-log_weights)[:2]]
+    log_evidence = float(log_sum_exp(log_weights) - np.log(len(z)))
+    start = Coverage(cover, log_evidence, np.log(tuning.WEIGHT_LIMIT))
+    return completed(start, target, np.vstack([leads, heaviest]), rng)
+
+
+def completed(coverage: Coverage, target: Target, leads: Array, rng: np.random.Generator) -> Coverage:
+    """Look into the uncovered leads, the densest first, and add the regions that matter."""
+    if not len(leads):
+        return coverage
+    dims, values = leads.shape[1], target(leads)
+    # No mode is wider than the reference prior, whose density at its centre is (2π)^(-dims / 2).
+    log_largest_masses = values + dims / 2 * np.log(2 * np.pi)
+    log_bar = coverage.log_limit + _summit_allowance(coverage, leads, values)
+    untried, share = np.isfinite(values), 0.0
+    for _ in range(tuning.MAX_LEADS[dims > tuning.FEW_DIMENSIONS]):
+        log_least = coverage.log_evidence + np.log(tuning.LEAST_MASS)
+        untried &= log_largest_masses > log_least
+        waiting = np.flatnonzero(untried & (coverage.log_weights(leads, values) > log_bar))
+        if not len(waiting):
+            return coverage
+        lead = waiting[np.argmax(values[waiting])]
+        untried[lead], share = False, 0.0
+        residue = coverage.residue(target)
+        axes = Axes.through(leads[lead], residue)
+        if axes.log_mass > log_least - np.log(tuning.GUESS_MARGIN):
+            part, log_mass = _fit_region(residue, axes, coverage.cover.leading, log_least, rng)
+            if log_mass > log_least:
+                coverage = coverage.with_region(part, log_mass)
+                share = coverage.cover.masses[-1]
+    if share > 3 * tuning.MATERIAL_MASS:
+        raise SamplingError(
+            f"The search was still finding modes after {len(coverage.cover.parts)} of them; the last holds {share:.0%} "
+            "of the posterior. Narrow the priors of frequencies and epochs, or run tempered MCMC on model.as_pta()."
+        )
+    return coverage
+
+
+def _summit_allowance(coverage: Coverage, leads: Array, values: Array) -> float:
+    """ln of the weight that leads have merely by being summits.
+
+    A proposal is a little wider than its target in every direction. In many dimensions that adds up
+    to a large weight at the very top of a mode that is well covered, where hardly any mass lies.
+    """
+    central = np.argsort(-coverage.cover.log_prob(leads))[:5]
+    typical = np.median(coverage.log_weights(leads[central], values[central]))
+    return float(np.clip(np.nan_to_num(typical), 0, leads.shape[1] / 4))
+
+
+def _fit_region(
+    residue: Target, axes: Axes, leading: int, log_least: float, rng: np.random.Generator
+) -> tuple[Proposal, float]:
+    """A proposal for the residue about a lead, and ln of the residue's mass. It gives up on one far under the least."""
+    size = _round_size(len(axes.grid))
+    state = Adaptation(Cover.fit(axes.sample(size, 1.0, rng), np.ones(size), rng, leading=leading))
+    goal = AdaptationGoal(tuning.REGION_EFFICIENCY, least_rounds=2, max_growth=1, max_rounds=tuning.REGION_ROUNDS)
+    log_masses = [-np.inf]
+    while not state.pace.finished:
+        z = state.proposal.sample(size, rng)
+        log_weights = residue(z) - state.proposal.log_prob(z)
+        # A residue can be a sliver, too thin to fit.
+        if np.isfinite(log_weights).sum() <= 2 * z.shape[1] + 2:
+            break
+        log_masses.append(float(log_sum_exp(log_weights) - np.log(size)))
+        state = state.after(Round.of(z, log_weights, state.pace), goal, rng)
+        if state.pace.rounds > 1 and log_masses[-1] < min(log_least, log_masses[-2] + 0.5):
+            break
+    return state.proposal.parts[0], log_masses[-1]
+
+
+def _round_size(dims: int) -> int:
+    return max(tuning.POINTS_PER_DIMENSION * dims, tuning.LEAST_POINTS)
