@@ -1,8 +1,8 @@
 """One common process of a model, and each pulsar's data filtered for it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,10 @@ from ...errors import InputError, SamplingError
 from ...likelihood.array import ArrayLikelihood
 from ...likelihood.filtering import Filter
 from ...likelihood.spectra import Process
+from ...model import Model
+from ...results.summary import signal_name
 from ...support.arrays import Array, positions
+from ..matching import split_likelihood
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,28 +63,53 @@ def common_processes(likelihood: ArrayLikelihood) -> dict[str, CommonProcess]:
 
 
 def correlated_processes(likelihood: ArrayLikelihood) -> list[tuple[CommonProcess, Array]]:
-    """Each correlated process, with its correlations between pulsars: a matrix with a zero diagonal."""
-    coupling = likelihood.common.coupling
-    correlations = coupling.correlations if coupling else ()
-    return [
-        (process, correlation.between)
-        for correlation in correlations
-        for process in common_processes(likelihood).values()
-        if process.first.spectrum is correlation.spectrum
-    ]
+    """Each correlated process, with its correlations between pulsars (see `Correlation.between`).
+
+    Its members are the coupled pulsars alone: another may have an uncorrelated process of the same name.
+    """
+    coupling, coupled, found = likelihood.common.coupling, likelihood.common.coupled, []
+    for correlation in coupling.correlations if coupling else ():
+        first_term = likelihood.terms[coupled[0]]
+        label = next(own.label for own in first_term.processes if own.spectrum is correlation.spectrum)
+        named = _require_one_of_its_name(common_processes(likelihood)[label])
+        found.append((replace(named, members={p: named.members[p] for p in coupled}), correlation.between))
+    return found
 
 
-def find_process(likelihood: ArrayLikelihood, signal: str | None) -> CommonProcess:
+def find_process(model: Model, signal: str | None) -> CommonProcess:
     """The common process named `signal`: by default the only one, or the only one whose name has "gw" in it."""
-    found = common_processes(likelihood)
+    found = common_processes(split_likelihood(model))
     if not found:
         raise InputError("The model has no common process: no two pulsars share a spectrum with a free parameter.")
-    backgrounds = [label for label in found if "gw" in label.lower() or len(found) == 1]
-    if signal is None and len(backgrounds) == 1:
-        return found[backgrounds[0]]
-    if not isinstance(signal, str) or signal not in found:
+    label = _default_label(model, found) if signal is None else signal
+    if not isinstance(label, str) or label not in found:
         raise InputError(f"Choose a common process with signal=, from {', '.join(found)}; {signal!r} names none.")
-    return found[signal]
+    return _require_one_of_its_name(found[label])
+
+
+def _default_label(model: Model, labels: Collection[str]) -> str | None:
+    """None if there is a choice."""
+    if backgrounds := [label for label in labels if "gw" in label.lower()]:
+        return backgrounds[0] if len(backgrounds) == 1 else None
+    # A clock error must not stand in for a background whose spectrum is fixed, or differs from pulsar to pulsar.
+    signals = (signal_name(words) for facts in model.data.values() for words in facts.signals)
+    if background := next((name for name in signals if name.lower().startswith("gw")), None):
+        raise InputError(
+            f"{background} is no common process: no two pulsars share its spectrum with a free parameter. "
+            f"Free one, or choose another process with signal=, from {', '.join(labels)}."
+        )
+    return next(iter(labels)) if len(labels) == 1 else None
+
+
+def _require_one_of_its_name(process: CommonProcess) -> CommonProcess:
+    """Enterprise lets signals share a name, as they do if none is given. Only one of them would be counted."""
+    for p in process.members:
+        term = process.likelihood.terms[p]
+        if sum(own.common and own.label == process.label for own in term.processes) > 1:
+            raise InputError(
+                f"Several common processes of {term.pulsar} are named {process.label}. Give each its own name=."
+            )
+    return process
 
 
 class ArrayFilter:

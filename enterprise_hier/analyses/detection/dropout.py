@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,10 +13,10 @@ from ...errors import InputError, SamplingError
 from ...model import Model
 from ...plotting.labels import is_hyperparameter
 from ...results.result import Result
-from ...results.summary import correlation_names, text_table
+from ...results.summary import correlation_names, signal_name, text_table
 from ...support.files import PathLike
 from ..matching import columns, require_count, require_same_pulsars, split_likelihood
-from .common_process import correlated_processes, find_process
+from .common_process import CommonProcess, correlated_processes, find_process
 from .correlation_dropout import CorrelationDropout
 from .process_dropout import process_ratios
 from .products import MAX_DRAWS
@@ -109,40 +109,49 @@ def dropout(
     rng, correlated = np.random.default_rng(seed), correlated_processes(likelihood)
     same_model = _has_same_correlations(result, model)
 
-    from ...bridge.reading.dropping import without_correlations, without_signal
+    from ...bridge.reading.dropping import without_correlations
 
     drop: Callable[[Source, str], Source]
     if correlated:
-        if signal is not None:
+        if signal is not None and [signal] != [process.label for process, _ in correlated]:
             raise InputError("In a correlated model, a pulsar drops out of all correlations at once. Leave signal out.")
         estimator = CorrelationDropout.of(correlated, model.prior.hierarchy, result.samples, same_model, rng)
         found = estimator.ratios(result.ess, draws, workers, rng)
         kind, pulsars, drop = CORRELATIONS, correlated[0][0].pulsars, without_correlations
     else:
-        process = find_process(likelihood, signal)
+        process = find_process(model, signal)
         found = process_ratios(process, model.prior.hierarchy, result.samples, result.ess, draws, rng)
-        kind, pulsars, drop = PROCESS, process.pulsars, partial(without_signal, label=process.label)
+        kind, pulsars, drop = PROCESS, process.pulsars, partial(_without_process, process, model)
     ratios = _with_blind_spots(dict(zip(pulsars, found, strict=True)), result.ess)
 
-    def fit(source: "Source") -> Result:
-        own = model if source is model.source else model.with_source(source)
+    def fit(own: Model) -> Result:
         return sample(own, seed=int(rng.integers(2**32)), workers=workers, progress=progress)
 
+    @cache
+    def whole() -> Result:
+        return result if same_model and math.isfinite(result.log_evidence) else fit(model)
+
+    def from_runs(pulsar: str) -> Ratio:
+        """A failure here costs this pulsar's factor alone."""
+        try:
+            dropped = model.with_source(drop(model.source, pulsar))
+            first, second = whole(), fit(dropped)
+        except (InputError, SamplingError) as error:
+            return Ratio(math.nan, math.nan, f"its separate run failed. {error}")
+        errors = first.log_evidence_error, second.log_evidence_error
+        return Ratio(first.log_evidence - second.log_evidence, math.hypot(*errors))
+
     refitted = [pulsar for pulsar, ratio in ratios.items() if ratio.doubt][:refits]
-    if refitted:
-        whole = result if same_model and math.isfinite(result.log_evidence) else fit(model.source)
-        ratios |= {pulsar: _from_runs(whole, partial(fit, drop(model.source, pulsar))) for pulsar in refitted}
-    return _collected(kind, ratios, refitted)
+    return _collected(kind, ratios | {pulsar: from_runs(pulsar) for pulsar in refitted}, refitted)
 
 
-def _from_runs(whole: Result, fit_dropped: Callable[[], Result]) -> Ratio:
-    try:
-        dropped = fit_dropped()
-    except SamplingError as error:
-        return Ratio(math.nan, math.nan, f"its separate run failed. {error}")
-    return Ratio(
-        whole.log_evidence - dropped.log_evidence, math.hypot(whole.log_evidence_error, dropped.log_evidence_error)
-    )
+def _without_process(process: CommonProcess, model: Model, source: "Source", pulsar: str) -> "Source":
+    from ...bridge.reading.dropping import without_signal
+
+    # A common process that was given no name has the default one of the pulsar's own red noise.
+    if [signal_name(words) for words in model.data[pulsar].signals].count(process.label) > 1:
+        raise InputError(f"Several of its signals are named {process.label}. Give the common one its own name=.")
+    return without_signal(source, pulsar, process.label)
 
 
 def _with_blind_spots(ratios: Mapping[str, Ratio], ess: float) -> dict[str, Ratio]:

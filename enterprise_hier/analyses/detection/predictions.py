@@ -78,8 +78,10 @@ def _predict(
     for process, between in correlated:
         own = loadings[:, start : start + len(process.first.columns)]
         start += own.shape[1]
-        for span, row in zip(spans, np.repeat(between, sizes, axis=1), strict=True):
-            covariance[span, span.stop :] += (own[span] @ own[span.stop :].T) * row[span.stop :]
+        # Each pulsar's correlation with the owner of each value: for all columns alike, or for each.
+        rows = np.repeat(between.reshape(-1, len(sizes), len(sizes)), sizes, axis=2).swapaxes(0, 1)
+        for span, row in zip(spans, rows, strict=True):
+            covariance[span, span.stop :] += own[span] @ (own[span.stop :].T * row[:, span.stop :])
 
     # Transposed, the filled triangle is the lower one of a Fortran array, which LAPACK takes without a copy.
     factor, failed = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)

@@ -11,7 +11,6 @@ from ...errors import InputError
 from ...likelihood.filtering import LANES
 from ...model import Model
 from ...support.arrays import Array, chunks
-from ..matching import split_likelihood
 from .common_process import ArrayFilter, CommonProcess, find_process
 from .orfs import pair_cosines
 from .threads import in_threads
@@ -54,7 +53,7 @@ class Search:
     def of(cls, model: Model, signal: str | None, gamma: float | None) -> "Search":
         if gamma is not None and not (isinstance(gamma, Real) and abs(gamma) <= 20):
             raise InputError(f"gamma must be a spectral index from -20 to 20, not {gamma!r}.")
-        process = find_process(split_likelihood(model), signal)
+        process = find_process(model, signal)
         frequencies, cosines = process.frequencies(), pair_cosines(process.pulsars, model.positions)
         return cls(process, ArrayFilter([process]), frequencies, cosines, gamma)
 

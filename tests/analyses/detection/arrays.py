@@ -58,7 +58,7 @@ def dense_parts(pta, point):
         keep = np.linalg.svd(basis[:, flat])[0][:, flat.sum() :].T
         covariance = np.diag(collection.get_ndiag(point)) + (basis[:, ~flat] * phi[~flat]) @ basis[:, ~flat].T
         fourier = collection["gw"].get_basis(point)
-        parts.append((keep @ collection._residuals, keep @ fourier, keep @ covariance @ keep.T))
+        parts.append((keep @ collection.get_detres(point), keep @ fourier, keep @ covariance @ keep.T))
     return parts
 
 

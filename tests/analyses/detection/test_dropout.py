@@ -226,7 +226,7 @@ def test_another_prior_other_correlations_and_bad_arguments_are_refused(array_re
         (bare, cases.with_mu(Uniform(-14, -13.9)), {}, "other priors"),
         (of_hd, model, {}, "other correlations"),
         (released(of_hd), cases.small_array("dipole"), {}, "other correlations"),
-        (array_result, correlated, {"signal": "gw"}, "all correlations at once"),
+        (array_result, correlated, {"signal": "red_noise"}, "all correlations at once"),
         (array_result, model, {"draws": 3}, "draws must be"),
         (array_result, model, {"refits": -1}, "refits must be"),
         ({}, model, {}, "takes a Result"),
