@@ -85,7 +85,9 @@ def _smoothed(draws: Array, size: int, ess: float) -> tuple[Array, Array, Array]
         narrow = kernel(step)
         inside = fftconvolve(ones, narrow, "same")
         finer = fftconvolve(counts, narrow, "same") / inside
-        noise = NOISE_MARGIN * (fftconvolve(variances, wide, "same") + 1e-12) * ((narrow - wide) ** 2).sum()
+        # For a parameter that never moves, all kernels are one.
+        gain = max(((narrow - wide) ** 2).sum(), 1e-100)
+        noise = NOISE_MARGIN * (fftconvolve(variances, wide, "same") + 1e-12) * gain
         power = fftconvolve((finer - previous) ** 2 * inside, wide, "same")
         # A real edge shows at every scale, so a detail that the last kernel missed is taken for noise.
         kept = fftconvolve((1 - noise / np.maximum(power, noise)) * (kept > 0.1), narrow, "same") / inside

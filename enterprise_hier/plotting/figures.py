@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from ..errors import InputError
 from ..support.arrays import Array
 from .densities import Limits, draw_contours, draw_density, span
 from .labels import Labels, label, plain
@@ -91,20 +92,30 @@ def _is_background_index(name: str) -> bool:
     return "gamma" in (words[0], words[-1]) and bool({"gw", "gwb", "crn", "curn"} & {words[0], words[-1]})
 
 
+def _injected(name: str, truth: Mapping[str, float]) -> list[float]:
+    """The value of `name`, if it has one. As in the corner package, None stands for none; so does NaN."""
+    value = truth.get(name)
+    try:
+        values = [] if value is None else [np.asarray(value, dtype=float).item()]
+    except (TypeError, ValueError):
+        raise InputError(f"truth[{name!r}] must be one number, not {value!r}.") from None
+    return list(filter(np.isfinite, values))
+
+
 def _marks(line: Any, name: str, truth: Mapping[str, float]) -> dict[str, Any]:
     """Draws the lines that mark values of `name`, and returns them by their titles."""
     lines = {}
     if _is_background_index(name):
         lines[r"$\gamma = 13/3$"] = line(BINARIES_INDEX, color=GREY, linewidth=0.8, linestyle="--", zorder=3)
-    if name in truth:
-        lines["injected"] = line(truth[name], color=RED, linewidth=0.8)
+    for value in _injected(name, truth):
+        lines["injected"] = line(value, color=RED, linewidth=0.8)
     return lines
 
 
 def _limits(sets: Sequence[Array], name: str, truth: Mapping[str, float]) -> Limits:
     """The draws' range, widened to show what is marked."""
     low, high = span(sets)
-    marked = np.array([BINARIES_INDEX] * _is_background_index(name) + ([truth[name]] if name in truth else []))
+    marked = np.array([BINARIES_INDEX] * _is_background_index(name) + _injected(name, truth))
     margin = 0.04 * (high - low)
     return (marked - margin).min(initial=low), (marked + margin).max(initial=high)
 

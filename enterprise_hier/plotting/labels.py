@@ -18,6 +18,8 @@ HYPERPARAMETERS = {"mu": r"\mu", "sigma": r"\sigma", "lower": r"\min", "upper": 
 _PULSAR = r"[JB]\d{4}[+-]\d+[A-Za-z]*"
 _HYPER = re.compile(rf"(.+)_({'|'.join(HYPERPARAMETERS)})(_tilde)?")
 _SPECTRAL = re.compile(rf"(?:({_PULSAR})_)?([A-Za-z][A-Za-z0-9_]{{0,15}})_({'|'.join(PARAMETERS)})(?:_(\d+))?")
+# The order of Enterprise's tutorials, as in log10_A_gw.
+_SIGNAL_LAST = re.compile(rf"({'|'.join(PARAMETERS)})_({'|'.join(SIGNALS)})")
 _WHITE = re.compile(rf"(?:(.+)_)?({'|'.join(WHITE)})")
 
 
@@ -36,6 +38,8 @@ def symbol(name: str) -> tuple[str, str]:
         pulsar, signal, parameter, index = match.groups()
         subscript = SIGNALS.get(signal, signal).replace("_", r"\,") + (f",{index}" if index else "")
         return pulsar or "", rf"{PARAMETERS[parameter]}_\mathrm{{{subscript}}}"
+    if match := _SIGNAL_LAST.fullmatch(name):
+        return symbol(f"{match[2]}_{match[1]}")
     if match := _WHITE.fullmatch(name):
         logarithm = r"\log_{10} " if match[2].startswith("log10") else ""
         return re.sub(rf"^({_PULSAR})_", r"\1 ", match[1] or ""), rf"{logarithm}\mathrm{{{WHITE[match[2]]}}}"

@@ -41,6 +41,7 @@ def background():
         ("red_noise_log10_A_sigma_tilde", r"$\widetilde{\sigma}(\log_{10} A_\mathrm{RN})$"),
         ("gw_log10_rho_3", r"$\log_{10} \rho_\mathrm{GW,3}$"),
         ("B1855+09_L-wide_PUPPI_efac", r"B1855+09 L-wide_PUPPI $\mathrm{EFAC}$"),
+        ("log10_A_gw", r"$\log_{10} A_\mathrm{GW}$"),
         ("$x$_mu", r"\$x\$_mu"),
     ],
 )
@@ -186,3 +187,12 @@ def test_the_detection_figures_show_their_numbers():
     trace, _, observed = found.plot().axes[0].lines
     assert observed.get_xdata()[0] == found.snr
     np.testing.assert_allclose([(found.null >= x).mean() for x in trace.get_xdata()], trace.get_ydata())
+
+
+def test_a_truth_may_be_missing_and_a_parameter_need_not_move():
+    figure = background().plot_corner(truth={"gw_gamma": None, "gw_log10_A": np.nan})
+    assert [text.get_text().strip() for text in figure.legends[0].get_texts()] == [r"$\gamma = 13/3$"]
+    with pytest.raises(eh.InputError, match="must be one number"):
+        background().plot_corner(truth={"gw_gamma": [3, 4]})
+    values, density = smooth_density(np.full(100, 2.0))
+    assert values[density.argmax()] == pytest.approx(2, abs=0.01)
