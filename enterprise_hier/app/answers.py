@@ -15,7 +15,7 @@ from ..results.summary import background_lines, correlation_names, evidence_line
 from ..results.table import rounded
 from ..results.tables import LEVELS
 from ..support.arrays import Array, quantiles
-from .findings import Findings, NullFacts
+from .findings import Findings, NullFacts, StatisticFacts
 
 # The lowest part of an amplitude's range that stands for no process, and the draws that its prior must promise there.
 QUIET_SHARE, LEAST_EXPECTED = 0.1, 30
@@ -23,6 +23,8 @@ QUIET_SHARE, LEAST_EXPECTED = 0.1, 30
 MAY_BE_UNSEEN = 3
 # Bayes factors for moderate and for strong evidence; p-values for a hint and for evidence (3σ).
 MODERATE, STRONG, HINT, EVIDENCE = 10, 100, 0.05, 0.00135
+# The S/N from which another pattern, fitted together with Hellings-Downs, counts as present.
+RIVAL_SNR = 2
 # Shifts of a posterior mean, in its standard deviations.
 NOTABLE_SHIFT, LARGE_SHIFT = 0.3, 1.0
 
@@ -41,17 +43,22 @@ def common_names(result: Result) -> list[str]:
     return [name for name in result.shared_names if name in physical and name not in description.hyper_names]
 
 
+def shares_a_signal(result: Result) -> bool:
+    """A correlated process of fixed spectrum has no parameter."""
+    return bool(common_names(result) or correlation_names(result.records.description))
+
+
 def is_there_a_background(result: Result, findings: Findings) -> Answer:
     names, headlines, details = common_names(result), [], []
-    for name in (name for name in names if name.endswith("_log10_A")):
+    for name in (name for name in names if name.endswith("_log10_A") or name.startswith("log10_A_")):
         factor, words = _against_quiet(result, name)
-        signal = name.removesuffix("_log10_A")
+        signal = name.removesuffix("_log10_A").removeprefix("log10_A_")
         headlines.append(_process_verdict(factor, signal))
         details += words
-    if not names:
+    if not shares_a_signal(result):
         headlines.append("This model does not look for one: its pulsars share no process.")
     if findings.phase:
-        headlines.append(_correlation_verdict(findings.phase))
+        headlines.append(_correlation_verdict(findings.phase, findings.statistic))
     quoted = [f"{name} = {_interval(result.samples[name])}" for name in names if "rho" not in name][:6]
     details = [f"Median and 90% interval: {'; '.join(quoted)}"] * bool(quoted) + details + background_lines(result)
     return Answer(" ".join(headlines) or "See the posterior below.", details)
@@ -90,7 +97,7 @@ def which_model(result: Result) -> Answer:
     parts = [f"{len(data)} pulsar{'s' * (len(data) > 1)} with {toas:,} TOAs"]
     parts += [f"{signal} has {name} correlations" for signal, name in correlations.items()]
     if common_names(result) and not correlations:
-        parts.append("what they share is uncorrelated between them")
+        parts.append("no random process is correlated between them")
     populations = [name for factor in description.prior.factors if factor.hyperparameters for name in factor.label]
     parts.append(f"priors learned for {', '.join(populations)}" if populations else "fixed noise priors")
     counts = Counter(signal for facts in data.values() for signal in facts.signals)
@@ -185,7 +192,15 @@ def _process_verdict(factor: float, signal: str) -> str:
     return f"There is {amount} evidence that the pulsars share a process ({signal})."
 
 
-def _correlation_verdict(null: NullFacts) -> str:
+def _correlation_verdict(null: NullFacts, statistic: StatisticFacts | None) -> str:
+    # The patterns overlap, so a clock or ephemeris error alone can give Hellings-Downs a small p.
+    joint = {orf: mean for orf, (mean, _) in statistic.joint_snr.items()} if statistic else {}
+    best = max(joint, key=joint.__getitem__, default="hd")
+    if null.p_value <= HINT and best != "hd" and joint[best] >= RIVAL_SNR > joint["hd"]:
+        return (
+            f"The pulsars are correlated, but a {TITLES[best]}, as from an error of the clock or the ephemeris, "
+            "fits that better than the Hellings–Downs pattern of gravitational waves."
+        )
     amount = "evidence for" if null.p_value <= EVIDENCE else "a hint of" if null.p_value <= HINT else "no sign of"
     return f"There is {amount} the Hellings–Downs correlations that mark gravitational waves."
 

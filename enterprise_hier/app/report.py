@@ -32,7 +32,7 @@ class Image(NamedTuple):
 def write_report(result: Result, path: PathLike) -> None:
     """A part that cannot be made is left out, and the page says so."""
     description, facts, tables = result.records
-    attempt, has_common = Attempts(), bool(answers.common_names(result))
+    attempt, has_common = Attempts(), answers.shares_a_signal(result)
     stored = attempt("The run's statistics", lambda: Findings.of(result))
     findings = stored or Findings()
     fixed_draws = {name: rows[0] for (name,), rows in stored_matrices(result, FIXED_DRAWS).items()}

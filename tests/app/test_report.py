@@ -6,13 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from enterprise.signals import utils
 
 import enterprise_hier as eh
+from benchmarks.models import assemble, common, signals, span
 from enterprise_hier.app import answers, cli, gathering, report, report_figures
 from enterprise_hier.app.findings import RESIDUALS, Findings, stored_matrices
 from enterprise_hier.results.tables import LEVELS
 
 from .. import cases
+from ..analyses.detection import arrays
 from ..plotting.test_figures import free_spectra
 from .configs import config, model_of
 
@@ -100,3 +103,27 @@ def test_the_evidence_for_a_process_is_the_prior_odds_of_its_absence_over_the_po
     answer = answers.is_there_a_background(eh.Result({"gw_log10_A": draws}, 0, 0, 10_000, tables=tables), Findings())
     assert headline in answer.headline
     assert f"(gw_log10_A < -17.3): {factor}" in answer.details[1]
+
+
+def test_an_amplitude_named_as_in_enterprises_tutorials_is_weighed_too():
+    tables = {"prior_quantiles": {"log10_A_gw": -18 + 7 * LEVELS}}
+    result = eh.Result({"log10_A_gw": np.linspace(-14.2, -14, 100)}, 0, 0, 10_000, tables=tables)
+    headline = answers.is_there_a_background(result, Findings()).headline
+    assert "evidence that the pulsars share a process (gw)" in headline
+
+
+@pytest.mark.parametrize(("kind", "words"), [("monopole", "a monopole, as from"), ("hd", "evidence for the Hellings")])
+def test_a_clock_error_is_not_announced_as_gravitational_waves(kind, words):
+    # As in real arrays, the pulsars crowd on one side of the sky.
+    everywhere = [eh.synthetic_pulsar(seed, years=10, cadence=60) for seed in range(36)]
+    psrs = sorted(everywhere, key=lambda psr: psr.pos[0])[:12]
+    loud = common(kind, span(psrs), 20, utils.powerlaw(log10_A=-12.0, gamma=2.0))
+    truth = eh.Model(assemble(psrs, [signals(span(psrs), red=2 * (p == 0), dm=0) + loud for p in range(12)]))
+    point = arrays.random_point(truth, 0)
+    model = eh.simulate(truth, truth=point, seed=2).model
+    result = dataclasses.replace(arrays.as_result([point]), description=model.describe().to_dict())
+    phase = gathering._null(result, model, "phase", 1)
+    assert phase.p_value < answers.EVIDENCE
+    headline = answers.is_there_a_background(result, Findings(gathering._statistic(result, model, 1), phase)).headline
+    assert words in headline
+    assert "does not look for one" not in headline
