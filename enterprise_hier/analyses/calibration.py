@@ -114,7 +114,7 @@ def calibrate(
         Task(_ranks_task, parcel, (int(s),)) for s in np.random.default_rng(seed).integers(2**32, size=simulations)
     ]
     with Runner(workers, executor, Progress(progress)) as runner:
-        ranks = np.array([output["ranks"] for output in runner.map("calibrating", tasks)])
+        ranks = np.array(runner.map("calibrating", tasks))
     return Calibration(dict(zip([*model.names, LOG_LIKELIHOOD], ranks.T, strict=True)))
 
 
@@ -122,7 +122,7 @@ def _fit(sampler: str | Engine, ess: float, model: Model, seed: int) -> Result:
     return sample(model, sampler=sampler, ess=ess, seed=seed, workers=1, progress=False)
 
 
-def _ranks_task(job: tuple[Model, Callable[[Model, int], Result]], seed: int) -> dict[str, Array]:
+def _ranks_task(job: tuple[Model, Callable[[Model, int], Result]], seed: int) -> Array:
     model, fit = job
     rng = np.random.default_rng([seed, 1])
     simulated, truth = simulate(model, seed=rng)
@@ -132,4 +132,4 @@ def _ranks_task(job: tuple[Model, Callable[[Model, int], Result]], seed: int) ->
     x = np.column_stack([x, simulated.log_likelihood(x[:, [model.names.index(name) for name in model.physical_names]])])
     # Spreading each rank over its cell, ties included, makes the ranks exactly uniform on [0, 1].
     below, ties = (x[:-1] < x[-1]).sum(axis=0), (x[:-1] == x[-1]).sum(axis=0)
-    return {"ranks": (below + (ties + 1) * rng.random(x.shape[1])) / len(x)}
+    return (below + (ties + 1) * rng.random(x.shape[1])) / len(x)

@@ -31,6 +31,8 @@ class Job:
     rng: np.random.Generator
     #: What an earlier run on the same data offers, which an engine may use or ignore.
     earlier: Earlier
+    #: Tells this job's likelihood from any other of the same run, in a checkpoint.
+    name: str = "likelihood"
 
     @property
     def prior(self) -> Prior:
@@ -45,7 +47,7 @@ class Job:
         return Layout.of(names, self.model.parts.groups, self.model.owners)
 
     def remote_likelihood(self) -> RemoteLikelihood:
-        return RemoteLikelihood(self.likelihood, self.runner, self.device)
+        return RemoteLikelihood(self.likelihood, self.runner, self.device, self.name)
 
 
 class Engine(ABC):

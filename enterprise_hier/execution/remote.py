@@ -15,8 +15,8 @@ POINTS_PER_TASK = 512
 class RemoteLikelihood:
     """Calls a likelihood in pieces, on whatever the runner has."""
 
-    def __init__(self, likelihood: Likelihood, runner: Runner, device: str) -> None:
-        self.names, self._parcel = likelihood.names, Parcel("likelihood", likelihood)
+    def __init__(self, likelihood: Likelihood, runner: Runner, device: str, name: str = "likelihood") -> None:
+        self.names, self._parcel = likelihood.names, Parcel(name, likelihood)
         self._runner, self.device = runner, device
 
     def __call__(self, x: Array, stage: str, size: int = POINTS_PER_TASK) -> Array:

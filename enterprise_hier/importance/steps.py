@@ -60,7 +60,7 @@ def adapt(
 def estimate(
     state: Adapted[AnyIntegrand], goal: Goal, rng: np.random.Generator, progress: Progress
 ) -> tuple[Adapted[AnyIntegrand], Finished]:
-    """Draw until the goal is met. Only draws that did not shape the proposal are used."""
+    """Draw until the goal is met. Only outer draws that did not shape the proposal are used."""
     least = state.sampler.sizes.least_batches
     batches: list[Any] = []
     wanted, refits = least, 0

@@ -16,7 +16,7 @@ def climb(target: Target, start: Elites, coordinates: Index, strides: Array, rou
     last_move, idle = np.zeros_like(z), np.zeros(len(z))
     for _ in range(rounds):
         active = np.flatnonzero(idle < 2)
-        if not len(active):
+        if not len(active) or not len(coordinates):
             break
         steps, gains, strides[active] = _axis_steps(target, z[active], values[active], coordinates, strides[active])
         trials = np.clip(z[active, None] + _combined(steps, gains, last_move[active], coordinates), -EDGE, EDGE)

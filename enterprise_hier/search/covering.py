@@ -32,6 +32,10 @@ class Coverage:
     log_limit: float
     missed: float = 0.0
 
+    @property
+    def log_least_mass(self) -> float:
+        return self.log_evidence + float(np.log(tuning.LEAST_MASS))
+
     def log_weights(self, z: Array, values: Array) -> Array:
         return values - self.log_evidence - self.cover.log_prob(z)
 
@@ -52,42 +56,50 @@ def covered(cover: Cover, target: Target, leads: Array, rng: np.random.Generator
     """`cover`, with a part for each region about `leads` that it misses. Its own heaviest draws are leads too."""
     z = cover.sample(_round_size(leads.shape[1]), rng)
     log_weights = target(z) - cover.log_prob(z)
-    heaviest = z[np.argsort(-log_weights)[:2]]
+    heaviest = z[np.argsort(-log_weights)[: tuning.HEAVIEST_DRAWS]]
     log_evidence = float(log_sum_exp(log_weights) - np.log(len(z)))
     start = Coverage(cover, log_evidence, np.log(tuning.WEIGHT_LIMIT))
     return completed(start, target, np.vstack([leads, heaviest]), rng)
 
 
-def completed(coverage: Coverage, target: Target, leads: Array, rng: np.random.Generator) -> Coverage:
-    """Look into the uncovered leads, the densest first, and add the regions that matter."""
-    if not len(leads):
-        return coverage
+def completed(
+    coverage: Coverage, target: Target, leads: Array, rng: np.random.Generator, log_densest: float = np.inf
+) -> Coverage:
+    """Look into the uncovered leads, the highest first, and add the regions that matter.
+
+    Leads at which the proposal's log density exceeds `log_densest` are passed over.
+    """
     dims, values = leads.shape[1], target(leads)
     # No mode is wider than the reference prior, whose density at its centre is (2π)^(-dims / 2).
     log_largest_masses = values + dims / 2 * np.log(2 * np.pi)
     log_bar = coverage.log_limit + _summit_allowance(coverage, leads, values)
-    untried, share = np.isfinite(values), 0.0
-    for _ in range(tuning.MAX_LEADS[dims > tuning.FEW_DIMENSIONS]):
-        log_least = coverage.log_evidence + np.log(tuning.LEAST_MASS)
-        untried &= log_largest_masses > log_least
+    untried = np.isfinite(values) & (coverage.cover.log_prob(leads) < log_densest)
+    duds = 0
+    while duds < tuning.MAX_DUDS[dims > tuning.FEW_DIMENSIONS]:
+        untried &= log_largest_masses > coverage.log_least_mass
         waiting = np.flatnonzero(untried & (coverage.log_weights(leads, values) > log_bar))
         if not len(waiting):
-            return coverage
+            break
+        if len(coverage.cover.parts) >= tuning.MAX_PARTS:
+            raise SamplingError(
+                f"The search was still finding modes after {tuning.MAX_PARTS} of them. Narrow the priors of "
+                "frequencies and epochs, or run tempered MCMC on model.as_pta()."
+            )
         lead = waiting[np.argmax(values[waiting])]
-        untried[lead], share = False, 0.0
-        residue = coverage.residue(target)
-        axes = Axes.through(leads[lead], residue)
-        if axes.log_mass > log_least - np.log(tuning.GUESS_MARGIN):
-            part, log_mass = _fit_region(residue, axes, coverage.cover.leading, log_least, rng)
-            if log_mass > log_least:
-                coverage = coverage.with_region(part, log_mass)
-                share = coverage.cover.masses[-1]
-    if share > 3 * tuning.MATERIAL_MASS:
-        raise SamplingError(
-            f"The search was still finding modes after {len(coverage.cover.parts)} of them; the last holds {share:.0%} "
-            "of the posterior. Narrow the priors of frequencies and epochs, or run tempered MCMC on model.as_pta()."
-        )
+        untried[lead] = False
+        before, coverage = coverage, _looked_into(coverage, target, leads[lead], rng)
+        duds += coverage.log_evidence - before.log_evidence < tuning.MATERIAL_MASS
     return coverage
+
+
+def _looked_into(coverage: Coverage, target: Target, lead: Array, rng: np.random.Generator) -> Coverage:
+    """The coverage with a part for the region about `lead`, if that has mass enough."""
+    residue, log_least = coverage.residue(target), coverage.log_least_mass
+    axes = Axes.through(lead, residue)
+    if axes.log_mass < log_least - np.log(tuning.GUESS_MARGIN):
+        return coverage
+    part, log_mass = _fit_region(residue, axes, coverage.cover.leading, log_least, rng)
+    return coverage.with_region(part, log_mass) if log_mass > log_least else coverage
 
 
 def _summit_allowance(coverage: Coverage, leads: Array, values: Array) -> float:
@@ -96,9 +108,9 @@ def _summit_allowance(coverage: Coverage, leads: Array, values: Array) -> float:
     A proposal is a little wider than its target in every direction. In many dimensions that adds up
     to a large weight at the very top of a mode that is well covered, where hardly any mass lies.
     """
-    central = np.argsort(-coverage.cover.log_prob(leads))[:5]
+    central = np.argsort(-coverage.cover.log_prob(leads))[: tuning.CENTRAL_LEADS]
     typical = np.median(coverage.log_weights(leads[central], values[central]))
-    return float(np.clip(np.nan_to_num(typical), 0, leads.shape[1] / 4))
+    return float(np.clip(np.nan_to_num(typical), 0, leads.shape[1] * tuning.MAX_SUMMIT_ALLOWANCE))
 
 
 def _fit_region(
@@ -112,12 +124,12 @@ def _fit_region(
     while not state.pace.finished:
         z = state.proposal.sample(size, rng)
         log_weights = residue(z) - state.proposal.log_prob(z)
-        # A residue can be a sliver, too thin to fit.
+        log_masses.append(float(log_sum_exp(log_weights) - np.log(size)))
+        # A residue can be a sliver, too thin to fit better than it is.
         if np.isfinite(log_weights).sum() <= 2 * z.shape[1] + 2:
             break
-        log_masses.append(float(log_sum_exp(log_weights) - np.log(size)))
         state = state.after(Round.of(z, log_weights, state.pace), goal, rng)
-        if state.pace.rounds > 1 and log_masses[-1] < min(log_least, log_masses[-2] + 0.5):
+        if state.pace.rounds > 1 and log_masses[-1] < min(log_least, log_masses[-2] + tuning.LEAST_GAIN):
             break
     return state.proposal.parts[0], log_masses[-1]
 

@@ -23,7 +23,7 @@ def search(target: Target, layout: Layout, generations: int, starts: Array, rng:
         return elites.joined(found.z, found.values, layout.explored, tuning.BINS)
 
     def tried(elites: Elites, z: Array) -> Elites:
-        return joined(elites, Elites(z, target(z)))
+        return joined(elites, Elites(z, target(z))) if len(z) else elites
 
     def climbed(elites: Elites) -> Elites:
         best = Elites(elites.z[:1], elites.values[:1])

@@ -46,8 +46,15 @@ WEIGHT_LIMIT = 8.0
 LEAST_MASS, GUESS_MARGIN = 1e-4, 10
 #: A share of the posterior that an estimate may not have missed.
 MATERIAL_MASS = 3e-3
-#: The most leads that are looked into, in few dimensions and in many, where each costs far more.
-MAX_LEADS = (48, 4)
+#: A proposal's own heaviest draws are leads too; the others near them add nothing.
+HEAVIEST_DRAWS = 2
+#: Looking into leads ends after this many that hold no material mass: in few dimensions, and in many.
+MAX_DUDS = (40, 4)
+#: A posterior with more separate regions than this is refused. Every part adds to the cost of every draw.
+MAX_PARTS = 96
+#: The weight that a summit has by right is measured at this many leads, and is at most this many nats a dimension:
+#: that of a proposal 28% wider than its target.
+CENTRAL_LEADS, MAX_SUMMIT_ALLOWANCE = 5, 0.25
 #: A region's proposal is adapted with this many points for each dimension (and at least the second figure), until it is
 #: this efficient or for this many rounds. Later rounds refit it with the rest.
 POINTS_PER_DIMENSION, LEAST_POINTS, REGION_EFFICIENCY, REGION_ROUNDS = 32, 256, 0.2, 8

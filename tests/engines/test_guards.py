@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 from enterprise.signals import gp_priors, parameter, utils
-from enterprise.signals.parameter import Uniform
+from enterprise.signals.parameter import Constant, Uniform
 from enterprise_extensions import blocks
 
 import enterprise_hier as eh
@@ -82,7 +82,7 @@ class FromThePrior(Engine):
         return None
 
     def run(self, job):
-        x = job.prior.sample(self.draws, job.rng)
+        x = job.prior.sampled_as.sample(self.draws, job.rng)
         return assess(x, job.likelihood(x[:, -len(job.likelihood.names) :]))
 
 
@@ -172,3 +172,13 @@ def test_a_pulsar_with_many_parameters_is_split_into_small_tasks_with_the_same_a
     cases.assert_matches(eh.sample(cases.one_pulsar(), checkpoint=tmp_path, **BRIEF), cases.one_pulsar_truth())
     sizes = [len(np.load(file)["output.offset"]) for file in (tmp_path / "tasks").iterdir()]
     assert max(sizes) == tuning.POINTS_PER_TASK
+
+
+@pytest.mark.parametrize("populations", [None, {cases.AMPLITUDE: cases.amplitude_population()}])
+def test_a_large_array_whose_correlated_process_has_no_parameters_is_audited(populations, monkeypatch):
+    monkeypatch.setattr("enterprise_hier.engines.joint.tuning.MAX_FULL_AUDIT", 1)
+    psrs, fixed = cases.array_pulsars()[:2], utils.powerlaw(log10_A=Constant(-14), gamma=3.0)
+    spectrum = utils.powerlaw(log10_A=Uniform(*cases.AMPLITUDES), gamma=3.0)
+    signals = models.signals(3e8, 4, 0, spectra=(spectrum, None)) + models.common("hd", 3e8, 2, fixed)
+    model = eh.Model(models.assemble(psrs, signals), populations)
+    cases.assert_agree(eh.sample(model, **BRIEF), eh.sample(model, sampler=FromThePrior(), seed=1, **QUIET))

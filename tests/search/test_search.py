@@ -55,7 +55,7 @@ def test_a_covered_mode_and_a_negligible_one_get_no_part(dims):
 
 
 def test_more_modes_than_can_be_looked_into_are_refused(monkeypatch):
-    monkeypatch.setattr(tuning, "MAX_LEADS", (3, 3))
+    monkeypatch.setattr(tuning, "MAX_PARTS", 4)
     rng, means = np.random.default_rng(0), np.arange(8) / 2
     with pytest.raises(eh.SamplingError, match="still finding modes"):
         covered(main_cover(2, rng), mixture([1] * 8, means, [0.1] + [1e-3] * 7), np.column_stack([means] * 2), rng)

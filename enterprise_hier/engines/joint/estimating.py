@@ -66,13 +66,11 @@ def audit(job: Job, found: Estimate, pulsars_searched: bool) -> Audit:
     target, cover = start.integrand.target(start.sampler.chart, rng), start.sampler.proposal
     leads = _leads(job, start, pulsars_searched)
     log_typical = cover.log_prob(start.z)
-    if leads.shape[1] > tuning.MAX_FULL_AUDIT:
-        # To look into a lead costs thousands of calls here, and one amid the draws is only their own summit.
-        leads = leads[cover.log_prob(leads) < np.median(log_typical)]
-    log_weights = target(start.z) - log_typical
-    log_weights = log_weights[np.isfinite(log_weights)]
-    log_limit = max(np.log(WEIGHT_LIMIT), log_weights.max() - found.log_evidence + np.log(tuning.AUDIT_MARGIN))
-    coverage = completed(Coverage(cover, found.log_evidence, log_limit), target, leads, rng)
+    log_heaviest = (target(start.z) - log_typical).max() - found.log_evidence
+    log_limit = max(np.log(WEIGHT_LIMIT), log_heaviest + np.log(tuning.AUDIT_MARGIN))
+    # In a large array, to look into a lead costs thousands of calls, and one amid the draws is only their own summit.
+    log_densest = float(np.median(log_typical)) if leads.shape[1] > tuning.MAX_FULL_AUDIT else np.inf
+    coverage = completed(Coverage(cover, found.log_evidence, log_limit), target, leads, rng, log_densest)
     return Audit(coverage.missed, replace(start, sampler=replace(start.sampler, proposal=coverage.cover)), leads)
 
 
@@ -139,6 +137,5 @@ def _estimate(job: Job, start: JointStart, leads: Array) -> tuple[Estimate, int]
 
 
 def _sizes(dims: int, least_draws: int) -> Sizes:
-    """A round must hold enough draws to fit a proposal: about 340 for each dimension."""
-    batch = 1024 * max(4, dims // 3)
+    batch = max(tuning.LEAST_BATCH, 1024 * (dims // tuning.DIMENSIONS_PER_1024_DRAWS))
     return Sizes(batch, max(-(-least_draws // batch), LEAST_BATCHES))

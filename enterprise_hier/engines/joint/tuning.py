@@ -10,6 +10,8 @@ HYPERPRIOR_SHARE = 0.15
 FIXED_STOCK = 512
 #: The first proposal is fitted to this many effective draws for each parameter.
 START_DRAWS = 25
+#: A round must hold enough draws to fit a proposal.
+LEAST_BATCH, DIMENSIONS_PER_1024_DRAWS = 4096, 3
 #: Draws from the prior that scale the chart.
 CHART_DRAWS = 2048
 

@@ -13,7 +13,7 @@ from ..engine import Engine, Job
 from ..joint.estimating import audit, estimate_jointly
 from ..joint.tuning import MAX_DIMENSIONS
 from . import tuning
-from .exploring import Explored, Plan, explore
+from .exploring import Exploration, Explored, explore
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,9 @@ class Nested(Engine):
 
     def run(self, job: Job) -> Estimate:
         likelihood = job.remote_likelihood()
-        plan = Plan(self.nlive, self.max_levels, 0 if self.redraw else job.goal.ess, int(job.rng.integers(2**32)))
+        plan = Exploration(
+            self.nlive, self.max_levels, 0 if self.redraw else job.goal.ess, int(job.rng.integers(2**32))
+        )
         explored = job.runner.once(digest("i-nessai", plan), Explored, lambda: explore(job.prior, likelihood, plan))
         own = assess(explored.values, explored.log_weights)
         job.runner.progress.say(f"i-nessai: {explored.levels} levels, ESS {own.ess:.0f}, ln Z {own.log_evidence:.2f}")

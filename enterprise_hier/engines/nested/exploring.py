@@ -18,7 +18,7 @@ from . import tuning
 
 
 @dataclass(frozen=True)
-class Plan:
+class Exploration:
     """What fixes an i-nessai run. `own_ess` is what its own samples must reach: 0 if a final draw follows."""
 
     nlive: int
@@ -36,7 +36,7 @@ class Explored:
     levels: int
 
 
-def explore(prior: Prior, likelihood: RemoteLikelihood, plan: Plan) -> Explored:
+def explore(prior: Prior, likelihood: RemoteLikelihood, plan: Exploration) -> Explored:
     criteria = {"ratio": 0.0} | ({"ess": tuning.ESS_MARGIN * plan.own_ess} if plan.own_ess else {})
     with _quiet_nessai(plan.seed), tempfile.TemporaryDirectory() as folder:
         from nessai.samplers.importancesampler import ImportanceNestedSampler

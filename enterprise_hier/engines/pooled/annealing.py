@@ -14,10 +14,11 @@ import numpy as np
 from ...errors import SamplingError
 from ...execution.remote import RemoteLikelihood
 from ...importance.adaptation import AdaptationGoal
-from ...importance.estimates import Estimate, SharedError
+from ...importance.estimates import Estimate, SharedError, assess
 from ...importance.integrand import Batch, Integrand, Points
 from ...importance.steps import Adapted, Finished, adapt, estimate
 from ...importance.weights import effective_size, log_ratio_of_sums, resample
+from ...model import Model
 from ...results.diagnostics import Diagnostics
 from ...support.arrays import Array, log_sum_exp, positions
 from ..engine import Job
@@ -133,9 +134,7 @@ def estimate_correlated(job: Job, uncorrelated: Adapted[PooledIntegrand]) -> Fin
     brief = replace(job.goal, ess=min(job.goal.ess, tuning.BASELINE_ESS))
     uncorrelated, (baseline, batches) = estimate(uncorrelated, brief, job.rng, progress)
     found, rounds = _annealed(job, uncorrelated, baseline)
-    error_of_factor = math.hypot(found.log_evidence_error, baseline.log_evidence_error)
-    facts = _bayes_factor(found.log_evidence - baseline.log_evidence, error_of_factor, rounds)
-    return Finished(found.noting(pilot | facts), batches)
+    return Finished(found.noting(pilot | _against_baseline(job, found, baseline, rounds)), batches)
 
 
 def _reweighted(job: Job, state: Adapted[ReweightedIntegrand]) -> Finished:
@@ -145,16 +144,25 @@ def _reweighted(job: Job, state: Adapted[ReweightedIntegrand]) -> Finished:
     weighted, corrected = estimate(state, goal, job.rng, job.runner.progress)[1]
     batches = [batch.pooled for batch in corrected]
     without = np.concatenate([batch.log_weights for batch in batches])
-    log_factor, error = log_ratio_of_sums(weighted.log_weights, without, weighted.ess)
     found = audited(job, weighted)
-    if found is not weighted:
-        log_factor += found.log_evidence - weighted.log_evidence
-        error = math.hypot(error, found.log_evidence_error, weighted.log_evidence_error)
-    return Finished(found.noting(_bayes_factor(log_factor, error, 0)), batches)
+    if found is weighted:
+        log_factor, error = log_ratio_of_sums(weighted.log_weights, without, weighted.ess)
+        facts = Diagnostics(log_bayes_factor=log_factor, log_bayes_factor_error=error, bridging_steps=0)
+    else:
+        facts = _against_baseline(job, found, assess(weighted.values, without, batches=len(batches)), 0)
+    return Finished(found.noting(facts), batches)
 
 
-def _bayes_factor(log_factor: float, error: float, rounds: int) -> Diagnostics:
-    return Diagnostics(log_bayes_factor=log_factor, log_bayes_factor_error=error, bridging_steps=rounds)
+def _against_baseline(job: Job, found: Estimate, baseline: Estimate, rounds: int) -> Diagnostics:
+    """The Bayes factor of two separate estimates. The uncorrelated one may have missed a mode too, so it is audited."""
+    assert job.likelihood.by_pulsar is not None
+    model = Model(replace(job.model.parts, likelihood=job.likelihood.by_pulsar.uncorrelated()))
+    baseline = audited(replace(job, model=model, name="uncorrelated"), baseline)
+    return Diagnostics(
+        log_bayes_factor=found.log_evidence - baseline.log_evidence,
+        log_bayes_factor_error=math.hypot(found.log_evidence_error, baseline.log_evidence_error),
+        bridging_steps=rounds,
+    )
 
 
 def _annealed(job: Job, uncorrelated: Adapted[PooledIntegrand], baseline: Estimate) -> tuple[Estimate, int]:

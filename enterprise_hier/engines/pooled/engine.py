@@ -51,13 +51,17 @@ class Pooled(Engine):
 
     def obstacle(self, prior: Prior, likelihood: Likelihood) -> str | None:
         cause = _why_it_does_not_split(prior.sampled_as, likelihood)
-        least_values = self.batches * (self.batch_size or 4096) * len(prior.names)
-        if not cause and 2 * least_values > MAX_VALUES:
-            cause = f"{self} asks for {least_values:,} values, and the limit is {MAX_VALUES // 2:,}"
+        if not cause and likelihood.by_pulsar:
+            outer = len(prior.names) - sum(len(term.own_names) for term in likelihood.by_pulsar.terms)
+            if 2 * (least_values := self.batches * self._batch_size(outer) * len(prior.names)) > MAX_VALUES:
+                cause = f"{self} asks for {least_values:,} values, and the limit is {MAX_VALUES // 2:,}"
         return cause and f"pools cannot serve this model: {cause}"
 
     def brief(self) -> Self:
-        return replace(self, batches=LEAST_BATCHES, batch_size=1024)
+        return replace(self, batches=LEAST_BATCHES, batch_size=tuning.BRIEF_BATCH)
+
+    def _batch_size(self, outer: int) -> int:
+        return self.batch_size or max(tuning.LEAST_BATCH, 1024 * (outer // tuning.DIMENSIONS_PER_1024_DRAWS))
 
     def run(self, job: Job) -> Estimate:
         rng, progress, likelihood = job.rng, job.runner.progress, job.likelihood.by_pulsar
@@ -66,9 +70,7 @@ class Pooled(Engine):
         integrand = PooledIntegrand.fitted(split, job.earlier, rng)
         reused = [pulsar for pulsar, supply in zip(split.pulsars, integrand.supplies, strict=True) if supply.kept]
 
-        # A round must hold enough draws to fit a proposal: about 170 for each outer parameter.
-        batch_size = self.batch_size or 1024 * max(4, len(split.outer) // 6)
-        sizes = Sizes(batch_size, LEAST_BATCHES if reused else self.batches)
+        sizes = Sizes(self._batch_size(len(split.outer)), LEAST_BATCHES if reused else self.batches)
         draws = split.outer_prior.sample(tuning.OUTER_PRIOR_DRAWS, rng)
         sampler = Sampler.start(Chart.of(split.outer_prior, draws), sizes, draws, np.ones(len(draws)), rng)
         if reused and not all(term.common.is_empty for term in likelihood.terms):
@@ -111,11 +113,12 @@ def _why_it_does_not_split(prior: Prior, likelihood: Likelihood) -> str | None:
 def _adapted(job: Job, integrand: PooledIntegrand, sampler: Sampler) -> Adapted[PooledIntegrand]:
     """Adapt until every pulsar's pools cover its modes under the array's posterior too."""
     state = adapt(integrand, sampler, AdaptationGoal(least_rounds=2), job.rng, job.runner.progress)
-    for _ in range(tuning.MAX_RECHECKS):
+    for attempt in range(tuning.MAX_RECHECKS + 1):
         integrand, missed = state.integrand.checked(state.sampler.probes, job.rng)
         if max(missed.values(), default=0) < tuning.READAPTED_MASS:
             return replace(state, integrand=integrand)
-        state = adapt(integrand, state.sampler, AdaptationGoal(), job.rng, job.runner.progress)
+        if attempt < tuning.MAX_RECHECKS:
+            state = adapt(integrand, state.sampler, AdaptationGoal(), job.rng, job.runner.progress)
     worst = max(missed, key=missed.__getitem__)
     raise SamplingError(
         f"After {tuning.MAX_RECHECKS} attempts, the pools of {worst} still missed {missed[worst]:.0%} of its "

@@ -71,9 +71,10 @@ def first_fit_task(pulsar: PulsarIntegral, start: Start) -> FirstFit:
     if earlier and effective_size(log_weights := _flattened(pulsar, earlier, probes)) >= tuning.LEAST_KEPT_SIZE:
         weights = tempered(log_weights, count)[0]
         proposal = Cover.fit(earlier.z, weights, rng, effective=count, leading=leading)
-        checked = _checked(pulsar, _design(proposal, count, repeats, earlier.z, weights, rng), leads, probes, rng)
-        if checked.missed < MATERIAL_MASS:
-            return FirstFit(checked.design, leads, True)
+        design = _design(proposal, count, repeats, earlier.z, weights, rng)
+        # The design gains no part here: later checks must see what the kept pools cover, and no more.
+        if _checked(pulsar, design, leads, probes, rng).missed < MATERIAL_MASS:
+            return FirstFit(design, leads, True)
 
     near = Axes.through(leads[0], pulsar.target(probes)).sample(len(z), tuning.START_POWER, rng)
     z = np.vstack([z, near]) if z.shape[1] <= FEW_DIMENSIONS else near

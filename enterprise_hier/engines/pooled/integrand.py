@@ -18,7 +18,7 @@ from .design import Design, enlarged
 from .first_fit import Start, check_task, first_fit_task
 from .pool_error import pool_error
 from .split import Split
-from .tasks import ProbeSums, Request, Share, estimate_task, rehearsal_task
+from .tasks import Contribution, ProbeSums, Request, estimate_task, rehearsal_task
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +91,8 @@ class PooledIntegrand(Integrand[PooledBatch]):
         for pulsar, supply, output in zip(self.split.pulsars, self.supplies, outputs, strict=True):
             if output.missed > MATERIAL_MASS:
                 missed[pulsar] = output.missed
-            supplies.append(replace(supply, design=output.design, kept=() if pulsar in missed else supply.kept))
+            unchanged = supply.kept and pulsar not in missed
+            supplies.append(supply if unchanged else replace(supply, design=output.design, kept=()))
         return replace(self, supplies=tuple(supplies)), missed
 
     def log_prior(self, x: Array) -> Array:
@@ -107,7 +108,7 @@ class PooledIntegrand(Integrand[PooledBatch]):
             replace(supply, design=output.design, kept=supply.kept[1:] + supply.kept[:1])
             for supply, output in zip(self.supplies, outputs, strict=True)
         )
-        return replace(self, supplies=supplies), self._batch(points, [output.share for output in outputs], ())
+        return replace(self, supplies=supplies), self._batch(points, [output.contribution for output in outputs], ())
 
     def evaluate(
         self, stage: str, points: Sequence[Points], probes: Array, rng: np.random.Generator
@@ -121,7 +122,7 @@ class PooledIntegrand(Integrand[PooledBatch]):
         batches = []
         for turn, each in enumerate(points):
             own = outputs[turn :: len(points)]
-            batches.append(self._batch(each, [output.share for output in own], [output.pool for output in own]))
+            batches.append(self._batch(each, [output.contribution for output in own], [output.pool for output in own]))
         supplies = tuple(replace(supply, kept=supply.kept[len(points) :]) for supply in self.supplies)
         return replace(self, supplies=supplies), batches
 
@@ -150,15 +151,15 @@ class PooledIntegrand(Integrand[PooledBatch]):
         supplies = (replace(supply, message=messages.get(p)) for p, supply in enumerate(self.supplies))
         return replace(self, supplies=tuple(supplies))
 
-    def _batch(self, points: Points, shares: Sequence[Share], pools: Sequence[Array]) -> PooledBatch:
+    def _batch(self, points: Points, parts: Sequence[Contribution], pools: Sequence[Array]) -> PooledBatch:
         values = np.empty((len(points.x), len(self.split.prior.names)))
         values[:, self.split.outer] = points.x
-        for columns, share in zip(self.split.own, shares, strict=True):
-            values[:, columns] = share.theta
-        log_likelihood = np.sum([share.log_likelihood for share in shares], axis=0)
-        failures = sum(share.failures for share in shares)
-        log_terms = np.sum([share.log_term for share in shares], axis=0)
-        probe_sums = tuple(share.probes for share in shares)
+        for columns, part in zip(self.split.own, parts, strict=True):
+            values[:, columns] = part.theta
+        log_likelihood = np.sum([part.log_likelihood for part in parts], axis=0)
+        failures = sum(part.failures for part in parts)
+        log_terms = np.sum([part.log_term for part in parts], axis=0)
+        probe_sums = tuple(part.probes for part in parts)
         return PooledBatch(points, values, log_likelihood, failures, log_terms, probe_sums, tuple(pools))
 
 

@@ -39,8 +39,8 @@ class ProbeSums:
 
 
 @dataclass(frozen=True, eq=False)
-class Share:
-    """One pulsar's share of a batch.
+class Contribution:
+    """One pulsar's contribution to a batch.
 
     Attributes
     ----------
@@ -57,42 +57,42 @@ class Share:
 
 @dataclass(frozen=True, eq=False)
 class Rehearsed:
-    """A share, and the design for the next pool."""
+    """A contribution, and the design for the next pool."""
 
-    share: Share
+    contribution: Contribution
     design: Design
 
 
 @dataclass(frozen=True, eq=False)
 class Estimated:
-    """A share, and its pool as a result keeps it."""
+    """A contribution, and its pool as a result keeps it."""
 
-    share: Share
+    contribution: Contribution
     pool: Array
 
 
 def rehearsal_task(pulsar: PulsarIntegral, request: Request, allowed_variance: float) -> Rehearsed:
-    """A share for adaptation, whose design has followed the probes and adds under `allowed_variance` to ln L."""
+    """A contribution for adaptation, whose design has followed the probes and adds under `allowed_variance` to ln L."""
     rng, design = np.random.default_rng(request.seed), request.design
     pool = _pool(pulsar, design, request, rng)
-    share, at_probes = _share(pulsar, pool, request, rng)
+    contribution, at_probes = _contribution(pulsar, pool, request, rng)
     hits: Array = np.bincount(at_probes.picked.ravel(), at_probes.shares.ravel(), minlength=len(pool.z)).astype(float)
     if not pulsar.term.own_names or not hits.any():
-        return Rehearsed(share, design)
+        return Rehearsed(contribution, design)
     design = design.refitted(pool.z, hits, rng)
     # Picks from a kept pool are free of noise, which says nothing of those to come.
     if request.kept is None:
         design = replace(design, picks=picks_needed(design.picks, _picking_variance(at_probes), allowed_variance))
-    return Rehearsed(share, design)
+    return Rehearsed(contribution, design)
 
 
 def estimate_task(pulsar: PulsarIntegral, request: Request) -> Estimated:
-    """A share for the estimate. Its design stays as it is."""
+    """A contribution for the estimate. Its design stays as it is."""
     rng, design = np.random.default_rng(request.seed), request.design
     if pulsar.term.fast_names and design.slow_count * design.repeats < tuning.FINAL_POOL_SIZE:
         design = replace(design, repeats=2 * design.repeats)
     pool = _pool(pulsar, design, request, rng)
-    return Estimated(_share(pulsar, pool, request, rng)[0], pool.to_keep())
+    return Estimated(_contribution(pulsar, pool, request, rng)[0], pool.to_keep())
 
 
 def _pool(pulsar: PulsarIntegral, design: Design, request: Request, rng: np.random.Generator) -> Pool:
@@ -101,8 +101,10 @@ def _pool(pulsar: PulsarIntegral, design: Design, request: Request, rng: np.rand
     return pulsar.draw(design, request.probes, request.message, rng)
 
 
-def _share(pulsar: PulsarIntegral, pool: Pool, request: Request, rng: np.random.Generator) -> tuple[Share, Integrals]:
-    """The pool's share of the batch, and its sums at the probes."""
+def _contribution(
+    pulsar: PulsarIntegral, pool: Pool, request: Request, rng: np.random.Generator
+) -> tuple[Contribution, Integrals]:
+    """The pool's contribution to the batch, and its sums at the probes."""
     picks = 1 if pool.remainders is None else request.design.picks
     at_outer = pulsar.integrate(pool, request.outer, picks, rng)
     # One of each outer point's picks, by its share, is a draw of θ given that point.
@@ -113,14 +115,14 @@ def _share(pulsar: PulsarIntegral, pool: Pool, request: Request, rng: np.random.
 
     at_probes = pulsar.integrate(pool, request.probes, tuning.PROBE_SETS * request.design.picks, rng)
     means = np.einsum("jk,jkd->jd", at_probes.shares, pool.theta[at_probes.picked])
-    share = Share(
+    contribution = Contribution(
         log_likelihood=at_outer.log_likelihood,
         theta=pool.theta[chosen],
         log_term=at_outer.log_ratios[rows, column] + pool.log_guide[chosen],
         probes=ProbeSums(at_probes.log_likelihood, means),
         failures=pool.failures + at_outer.failures,
     )
-    return share, at_probes
+    return contribution, at_probes
 
 
 def _picking_variance(at_probes: Integrals) -> float:

@@ -43,6 +43,8 @@ REMEMBERED_PER_DIMENSION = 256
 LEAST_KEPT_SIZE = 100
 
 # --- Following the array ---
+#: A round must hold enough outer draws to fit a proposal. A run that only feeds a plot makes do with the last figure.
+LEAST_BATCH, DIMENSIONS_PER_1024_DRAWS, BRIEF_BATCH = 4096, 6, 1024
 #: A proposal is refitted to the latest pool, to earlier ones, and to the pulsar's broad posterior on its own.
 FIT_SHARES = (0.3, 0.6, 0.1)
 #: The latest pool's weights are tempered until this share of its points is effective.
