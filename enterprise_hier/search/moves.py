@@ -1,78 +1,84 @@
 """Mutations of elites. Between them they try the rival explanations of pulsar timing data.
 
-Each takes a parent, which it may change, and returns a mutant.
+Each takes parents `z` of shape (n, dims), and returns their mutants.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..importance.chart import EDGE
-from ..support.arrays import Array, Index
+from ..support.arrays import Array
 from . import tuning
 from .elites import Elites
 from .layout import Layout
 
+Mask = NDArray[np.bool_]
+
 
 def mutants(elites: Elites, layout: Layout, count: int, rng: np.random.Generator) -> Array:
     chances = 1 / (np.arange(len(elites.z)) + tuning.RANK_OFFSET)
-    parents = elites.z[rng.choice(len(chances), count, p=chances / chances.sum())]
-    moves = (
-        [_redraw] * 4 + [_step] * 5 + [_differential] * 3 + [_cross] * 2 + [_swap] + [_level] * 5 * bool(layout.kinds)
-    )
-    made = []
-    for parent in parents:
-        # A third of the mutants get two moves, since one process often has to make room for another.
-        for move in rng.integers(len(moves), size=1 + (rng.random() < 1 / 3)):
-            parent = moves[move](parent, elites.z, layout, rng)
-        made.append(parent)
-    return np.clip(made, -EDGE, EDGE)
+    z = elites.z[rng.choice(len(chances), count, p=chances / chances.sum())]
+    moves = {_redraw: 4, _step: 5, _differential: 3, _cross: 2, _swap: 1, _level: 5 if layout.kinds else 0}
+    weights = np.array(list(moves.values()))
+    for rows in (np.arange(count), np.flatnonzero(rng.random(count) < tuning.TWICE_MOVED)):
+        chosen = rng.choice(len(moves), len(rows), p=weights / weights.sum())
+        for k, move in enumerate(moves):
+            if len(own := rows[chosen == k]):
+                z[own] = move(z[own], elites.z, layout, rng)
+    return np.clip(z, -EDGE, EDGE)
 
 
-def _signal(layout: Layout, rng: np.random.Generator) -> Index:
-    """A random signal. A common one is chosen half the time, however many the pulsars are."""
-    signals = layout.common if layout.common and rng.random() < 0.5 else layout.signals
-    return signals[rng.integers(len(signals))]
+def _signals(count: int, layout: Layout, rng: np.random.Generator) -> Mask:
+    """The coordinates of a random signal in each row: a common one half the time, however many the pulsars are."""
+    masks = np.zeros((count, layout.dims), dtype=bool)
+    for mask, (side, place) in zip(masks, rng.random((count, 2)).tolist(), strict=True):
+        signals = layout.common if layout.common and side < 0.5 else layout.signals
+        mask[signals[int(place * len(signals))]] = True
+    return masks
 
 
-def _some(signal: Index, rng: np.random.Generator) -> Index:
-    """All of a signal's coordinates, or one of them."""
-    return signal if rng.random() < 0.6 else signal[[rng.integers(len(signal))]]
+def _all_or_one(masks: Mask, rng: np.random.Generator) -> Mask:
+    """All of each row's coordinates, or one of them."""
+    one = np.arange(masks.shape[1]) == (masks * rng.random(masks.shape)).argmax(axis=1)[:, None]
+    return np.where(rng.random((len(masks), 1)) < tuning.WHOLE_SIGNAL, masks, one)
+
+
+def _others(elites: Array, count: int, rng: np.random.Generator) -> Array:
+    return elites[rng.integers(len(elites), size=count)]
 
 
 def _redraw(z: Array, elites: Array, layout: Layout, rng: np.random.Generator) -> Array:
     """A signal anywhere in its prior: loud, absent, or somewhere else."""
-    own = _some(_signal(layout, rng), rng)
-    z[own] = rng.standard_normal(len(own))
-    return z
+    moved = _all_or_one(_signals(len(z), layout, rng), rng)
+    return np.where(moved, rng.standard_normal(z.shape), z)
 
 
 def _step(z: Array, elites: Array, layout: Layout, rng: np.random.Generator) -> Array:
     """A random step of any length."""
-    own = _some(_signal(layout, rng), rng)
-    z[own] += np.exp(rng.uniform(*np.log(tuning.STEP_RANGE))) * rng.standard_normal(len(own))
-    return z
+    moved = _all_or_one(_signals(len(z), layout, rng), rng)
+    lengths = np.exp(rng.uniform(*np.log(tuning.STEP_RANGE), size=(len(z), 1)))
+    return z + moved * lengths * rng.standard_normal(z.shape)
 
 
 def _differential(z: Array, elites: Array, layout: Layout, rng: np.random.Generator) -> Array:
-    """A step along the difference of two elites, which follows ridges."""
-    first, second = elites[rng.integers(len(elites), size=2)]
-    own = _signal(layout, rng) if rng.random() < 0.5 else np.arange(layout.dims)
-    z[own] += rng.random() ** 2 * (first - second)[own]
-    return z
+    """A step along the difference of two elites, which follows ridges: in one signal, or in all."""
+    moved = _signals(len(z), layout, rng) | (rng.random((len(z), 1)) < 0.5)
+    differences = _others(elites, len(z), rng) - _others(elites, len(z), rng)
+    return z + moved * rng.random((len(z), 1)) ** 2 * differences
 
 
 def _cross(z: Array, elites: Array, layout: Layout, rng: np.random.Generator) -> Array:
     """A signal as another elite has it."""
-    own = _signal(layout, rng)
-    z[own] = elites[rng.integers(len(elites)), own]
-    return z
+    return np.where(_signals(len(z), layout, rng), _others(elites, len(z), rng), z)
 
 
 def _swap(z: Array, elites: Array, layout: Layout, rng: np.random.Generator) -> Array:
-    """Two signals change places: one process stands in for another."""
-    first, second = _signal(layout, rng), _signal(layout, rng)
-    if len(first) == len(second):
-        z[first], z[second] = z[second], z[first]
-    return z
+    """Two signals with as many parameters change places: one process stands in for another."""
+    first, second = _signals(len(z), layout, rng), _signals(len(z), layout, rng)
+    alike = (first.sum(axis=1) == second.sum(axis=1))[:, None]
+    swapped = z.copy()
+    swapped[first & alike], swapped[second & alike] = z[second & alike], z[first & alike]
+    return swapped
 
 
 def _level(z: Array, elites: Array, layout: Layout, rng: np.random.Generator) -> Array:
@@ -80,7 +86,9 @@ def _level(z: Array, elites: Array, layout: Layout, rng: np.random.Generator) ->
 
     That silences the noise by which each pulsar stood in for a shared signal, and spares the truly loud ones.
     """
-    kind = layout.kinds[rng.integers(len(layout.kinds))]
-    spared = 0 if rng.random() < 0.5 else rng.integers(len(kind) // 2 + 1)
-    z[kind[np.argsort(z[kind])[: len(kind) - spared]]] = rng.standard_normal()
-    return z
+    levelled = z.copy()
+    for row, k in zip(levelled, rng.integers(len(layout.kinds), size=len(z)), strict=True):
+        kind = layout.kinds[k]
+        spared = 0 if rng.random() < 0.5 else rng.integers(len(kind) // 2 + 1)
+        row[kind[np.argsort(row[kind])[: len(kind) - spared]]] = rng.standard_normal()
+    return levelled

@@ -12,6 +12,10 @@ BINS = 8
 GENERATION = 192
 #: The k-th best elite is a parent in proportion to 1 / (k + RANK_OFFSET): poor ones keep a fair chance.
 RANK_OFFSET = 16
+#: This share of the mutants gets two moves, since one process often has to make room for another.
+TWICE_MOVED = 1 / 3
+#: This share of random moves is in all of a signal's parameters, and the rest in one.
+WHOLE_SIGNAL = 0.6
 #: The range of a random step's length: from well inside a posterior to the whole prior.
 STEP_RANGE = (0.01, 1.0)
 

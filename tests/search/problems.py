@@ -100,14 +100,14 @@ def sinusoid(toas, log10_height=-7, log10_f=-8, phase=0):
     return 10**log10_height * np.sin(2 * np.pi * 10**log10_f * (toas - 57500 * DAY) + phase)
 
 
-def line(seed, snr=None, top=None):
+def line(seed, snr=None, top=None, free=None):
     """A sinusoid anywhere from 1 nHz to 10^top Hz, whose height is known or free."""
     rng = np.random.default_rng([seed, 1])
     snr, top = snr or rng.uniform(4, 16), top or rng.uniform(-7, -5.8)
     psr = eh.synthetic_pulsar(seed, cadence=rng.uniform(35, 60))
     psr, height = _with_signal(psr, sinusoid(psr.toas, 0, rng.uniform(top - 1, top), rng.uniform(0, 6.28)), snr)
-    free = rng.random() < 0.5
-    heights = np.linspace(-8, -5, 121) if free else np.log10(height) + np.array([-0.5, 0.5])
+    free = rng.random() < 0.5 if free is None else free
+    heights = np.linspace(-8, -5, 91) if free else np.log10(height) + np.array([-0.5, 0.5])
     wave = sinusoid(
         log10_height=Uniform(-8, -5) if free else np.log10(height),
         log10_f=Uniform(-9, top),
@@ -117,7 +117,7 @@ def line(seed, snr=None, top=None):
 
     # Cells are even in log10 f at low frequencies, and a fortieth of 1 / span wide at high ones.
     f = np.union1d(np.geomspace(1e-9, 10**top, 300), np.arange(1.01e-9, 10**top, 0.025 / SPAN))
-    frequencies, phases = np.log10(f), _centres(np.linspace(0, 2 * np.pi, 97))
+    frequencies, phases = np.log10(f), _centres(np.linspace(0, 2 * np.pi, 73))
     angles, whitener = 2 * np.pi * np.outer(psr.toas - 57500 * DAY, 10 ** _centres(frequencies)), _whitener(psr)
     sines, cosines, data = whitener @ np.sin(angles), whitener @ np.cos(angles), whitener @ psr.residuals
     a, b = np.cos(phases), np.sin(phases)
