@@ -56,7 +56,8 @@ def _redraw(z: Array, elites: Array, layout: Layout, rng: np.random.Generator) -
 def _step(z: Array, elites: Array, layout: Layout, rng: np.random.Generator) -> Array:
     """A random step of any length."""
     moved = _all_or_one(_signals(len(z), layout, rng), rng)
-    lengths = np.exp(rng.uniform(*np.log(tuning.STEP_RANGE), size=(len(z), 1)))
+    log_shortest, log_longest = np.log(tuning.STEP_RANGE)
+    lengths = np.exp(rng.uniform(log_shortest, log_longest, (len(z), 1)))
     return z + moved * lengths * rng.standard_normal(z.shape)
 
 
