@@ -68,13 +68,16 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--mpi", action="store_const", const=True, help="use the other ranks of mpirun as workers")
     run.add_argument("--device", help="cpu or cuda")
     result_help = "a result file, a run's folder or a PTMCMCSampler folder"
-    command(_summary).add_argument("result", type=Path, help=result_help)
+    summary = command(_summary)
+    summary.add_argument("result", type=Path, help=result_help)
+    summary.add_argument("--format", help="print a table for a paper instead: latex, csv or markdown")
     compare = command(_compare)
     compare.add_argument("results", type=Path, nargs="+", help=result_help)
     compare.add_argument("--plot", type=Path, metavar="FILE", help="write the overlaid posteriors")
     report = command(_report)
     report.add_argument("result", type=Path, help=result_help)
     report.add_argument("--out", type=Path, metavar="FILE", help="by default, report.html beside the result")
+    report.add_argument("--figures", type=Path, metavar="DIR", help="also write each figure there, as a PDF")
     download = command(_fetch)
     download.add_argument("dataset", choices=DATA_SETS)
     download.add_argument("--to", type=Path, metavar="DIR", help="by default, the user's cache folder")
@@ -117,7 +120,8 @@ def _run(arguments: argparse.Namespace) -> None:
 
 def _summary(arguments: argparse.Namespace) -> None:
     """Print a result's posterior and evidence."""
-    print(_load(arguments.result).summary())
+    result = _load(arguments.result)
+    print(result.table(arguments.format) if arguments.format else result.summary())
 
 
 def _compare(arguments: argparse.Namespace) -> None:
@@ -139,7 +143,9 @@ def _report(arguments: argparse.Namespace) -> None:
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report's name must end in .html, which {path} does not.")
     check_replaceable_report(path)
-    write_report(_load(arguments.result), path)
+    if arguments.figures and (arguments.figures.is_file() or any(arguments.figures.glob("*.pdf"))):
+        raise InputError(f"--figures needs a folder with no PDF in it, which {arguments.figures} is not.")
+    write_report(_load(arguments.result), path, arguments.figures)
     print(path)
 
 

@@ -2,13 +2,17 @@
 
 import base64
 import io
+import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader
 
 from ..analyses.sensitivity import sensitivity
+from ..plotting.style import finished
 from ..results import summary
 from ..results.diagnostics import method_lines
 from ..results.result import Result
@@ -29,8 +33,8 @@ class Image(NamedTuple):
     width: int
 
 
-def write_report(result: Result, path: PathLike) -> None:
-    """A part that cannot be made is left out, and the page says so."""
+def write_report(result: Result, path: PathLike, figures: Path | None = None) -> None:
+    """A part that cannot be made is left out, and the page says so. Each figure also goes to `figures`, as a PDF."""
     description, facts, tables = result.records
     attempt, has_common = Attempts(), answers.shares_a_signal(result)
     stored = attempt("The run's statistics", lambda: Findings.of(result))
@@ -48,8 +52,11 @@ def write_report(result: Result, path: PathLike) -> None:
     if not has_common:
         del questions["How sure?"]
 
+    numbers = itertools.count(1)
+
     def images(drawings: Iterable[Drawing]) -> list[Image]:
-        return [image for drawing in drawings if (image := attempt(drawing.title, partial(_image, drawing)))]
+        made = (attempt(each.title, partial(_image, each, figures, next(numbers))) for each in drawings)
+        return [image for image in made if image]
 
     parts = {
         "answers": {question: answer for question, step in questions.items() if (answer := attempt(question, step))},
@@ -83,8 +90,12 @@ def write_report(result: Result, path: PathLike) -> None:
         unfinished.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _image(drawing: Drawing) -> Image:
+def _image(drawing: Drawing, folder: Path | None, number: int) -> Image:
     figure, contents = drawing.draw(), io.BytesIO()
+    if folder:
+        # A title may hold users' text, of which only plain words go into a file's name.
+        words = re.findall("[a-z0-9]+", drawing.title.lower())
+        finished(figure, folder / f"{number:02d}-{'-'.join(words)[:60]}.pdf")
     figure.savefig(contents, format="png", dpi=IMAGE_DPI)
     source = "data:image/png;base64," + base64.b64encode(contents.getvalue()).decode()
     return Image(drawing.title, drawing.caption, source, round(PAGE_DPI * figure.get_figwidth()))
