@@ -15,6 +15,7 @@ from .likelihood.signal_groups import SignalGroup
 from .populations import Population
 from .priors.hierarchy import Prior
 from .results.description import Description, Fingerprints, PriorFacts, PulsarFacts
+from .support.arguments import whole_number
 from .support.arrays import Array, Seed, positions
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 # The likelihood is checked against Enterprise at this many points, drawn between these quantiles of the prior.
 # In a prior's loud corners, both sides of that check would be mostly rounding error.
 TRIAL_POINTS, TRIAL_QUANTILES = 3, (0.25, 0.7)
+# Draws times parameters in one call of `sample_prior`: 2 GB.
+MAX_PRIOR_VALUES = 250_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +62,7 @@ class Parts:
 
     @classmethod
     def read(cls, source: "Source", prior: Prior, replaced: dict[str, str]) -> "Parts":
+        from .bridge.reading.facts import likelihood_facts
         from .bridge.reading.groups import signal_groups
         from .bridge.reading.sky import sky_positions
 
@@ -68,7 +72,7 @@ class Parts:
         # With one BLAS thread, the rounding (and so a seed's result) does not depend on the machine's cores.
         with threadpool_limits(1):
             likelihood = source.read_likelihood(trial)
-            facts = _facts(source, likelihood)
+            facts = likelihood_facts(source, likelihood)
         return cls(prior, replaced, likelihood, facts, sky_positions(source.pta), signal_groups(source.pta), source)
 
 
@@ -165,7 +169,7 @@ class Model:
 
     def sample_prior(self, n: int, seed: Seed = None) -> Array:
         """Independent draws from the prior, shape (n, names)."""
-        return self.prior.sample(n, seed)
+        return self.prior.sample(whole_number("n", n, 0, MAX_PRIOR_VALUES // len(self.prior.names)), seed)
 
     def with_populations(self, populations: Mapping[Any, Population] | None) -> "Model":
         """The same PTA under other populations, without reading its data again."""
@@ -215,19 +219,6 @@ class Model:
 
     def __setstate__(self, state: bytes) -> None:
         vars(self).update(cloudpickle.loads(state))
-
-
-def _facts(source: "Source", likelihood: Likelihood) -> Description:
-    independent = likelihood.by_pulsar is not None and not likelihood.by_pulsar.common.coupled
-    return Description(
-        physical_names=list(source.names),
-        owners=source.owners,
-        vectors={name: int(parameter.size) for name, parameter in source.parameters.items() if parameter.size},
-        data={pulsar: PulsarFacts.from_dict(facts) for pulsar, facts in source.data.items()},
-        fingerprints=Fingerprints(
-            source.timing_fingerprints, source.term_fingerprints, source.correlation_fingerprint, independent
-        ),
-    )
 
 
 def _checked(x: ArrayLike, names: tuple[str, ...], attribute: str) -> Array:

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ..errors import InputError
+from ..plotting.labels import Labels
 from ..results.result import Result
+from ..results.same_data import require_comparable_evidences
 from ..results.summary import digits, text_table
 from ..support.files import PathLike
-from .same_data import require_comparable_evidences
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from ..plotting.style import Width
 
 MAX_PANELS = 16
 
@@ -54,13 +57,22 @@ class Comparison:
 
     __str__ = summary
 
-    def plot(self, names: Sequence[str] | None = None, path: PathLike | None = None) -> "Figure":
+    def plot(
+        self,
+        names: Sequence[str] | None = None,
+        path: PathLike | None = None,
+        *,
+        labels: Labels = None,
+        width: "Width | None" = None,
+    ) -> "Figure":
         """Overlaid posteriors of `names` (or patterns): by default, the first that the results share."""
-        from ..plotting.figures import finished, overlaid
+        from ..plotting.figures import overlaid
+        from ..plotting.style import finished
 
         first = next(iter(self.results.values()))
         shown = first.select(names) if names else self._names()[:MAX_PANELS]
-        return finished(overlaid({label: result.samples for label, result in self.results.items()}, shown), path)
+        sets = {title: result.samples for title, result in self.results.items()}
+        return finished(overlaid(sets, shown, labels=labels, width=width), path)
 
     def _names(self) -> list[str]:
         first, *others = self.results.values()

@@ -11,10 +11,10 @@ from ..plotting.labels import Labels, label
 from ..plotting.populations import Members, population_plot, shrinkage_plot
 from ..plotting.style import Width, finished
 from ..results.result import Result
+from ..results.same_data import require_same_data
 from ..results.tables import Groups, Tables
 from ..support.arrays import Array, quantiles
 from ..support.files import PathLike
-from .same_data import require_same_data
 
 INTERVAL = (0.05, 0.5, 0.95)
 # The group of a result's tables with, for each governed parameter: its fixed-prior interval within the

@@ -11,9 +11,9 @@ from ..likelihood.array import ArrayLikelihood
 from ..model import Model
 from ..results.description import Description
 from ..results.result import Result
+from ..results.same_data import require_same_data
 from ..results.summary import signal_name
 from ..support.arrays import Array
-from .same_data import require_same_data
 
 #: Values by name, as Enterprise takes them: a vector parameter may be one entry.
 Point = Mapping[str, Any]

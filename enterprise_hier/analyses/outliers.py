@@ -9,6 +9,7 @@ from ..importance.hyperproposal import Hyperprior
 from ..model import Model
 from ..priors.hierarchy import Factor, Hierarchy
 from ..results.result import Result
+from ..results.same_prior import has_same_prior
 from ..results.summary import text_table
 from ..support.arrays import Array, log_sum_exp
 
@@ -42,8 +43,7 @@ def leave_one_out(result: Result, model: Model) -> LeaveOneOut:
     little is never an outlier.
     """
     prior, rng = model.prior.hierarchy, np.random.default_rng(0)
-    recorded = result.records.description.prior.factors
-    if recorded and recorded != model.describe().prior.factors:
+    if result.records.description.prior.factors and not has_same_prior(result, model):
         raise InputError("leave_one_out needs the model that the result was sampled from.")
     p_values: dict[str, float] = {}
     for factor in prior.factors:

@@ -8,6 +8,7 @@ import numpy as np
 from ..bridge.reading.residuals import simulated_source
 from ..errors import InputError, nearest
 from ..model import Model
+from ..support.arguments import generator
 from ..support.arrays import Seed, positions
 
 
@@ -22,7 +23,9 @@ def simulate(model: Model, *, truth: Mapping[str, float] | None = None, seed: Se
     Parameters that `truth` leaves out are drawn from the prior, members of a population given its
     hyperparameters. The original model and its PTA are not changed.
     """
-    rng, prior = np.random.default_rng(seed), model.prior
+    if not isinstance(model, Model):
+        raise InputError(f"Expected a Model, not {type(model).__name__}. Wrap a PTA as Model(pta).")
+    rng, prior = generator(seed), model.prior
     exact, given = prior.hierarchy, dict(truth or {})
     for name, value in given.items():
         if name not in exact.names and name not in prior.names:

@@ -18,6 +18,7 @@ from ..model import Model
 from ..results.description import Description, RunFacts
 from ..results.diagnostics import Diagnostics
 from ..results.result import Result
+from ..results.same_prior import has_same_prior
 from ..support.arrays import digest
 from ..support.files import Claim, exclusive
 from .checking import READING, signal_lines
@@ -82,11 +83,14 @@ def _run(run: Run, command: str, overwrite: bool) -> Result:
         run.say(line[0].upper() + line[1:])
     earlier = _unfinished_result(run) if run.out.has_result and not overwrite else None
     decorrelated = _decorrelated(run) if run.plan.config.decorrelation else None
+    model = decorrelated or run.built.model
+    if earlier and earlier.records.description.prior.decorrelation != model.describe().prior.decorrelation:
+        raise run.out.taken(RESULT, "was sampled with other flows")
     new_flows = decorrelated if decorrelated and _lacks_flows(run.out, decorrelated, overwrite) else None
     if earlier:
         return _finished(run, earlier, run.out.path / RESULT, new_flows)
 
-    result = _sampled(run, decorrelated or run.built.model, command)
+    result = _sampled(run, model, command)
     # Saved before anything else can fail. An earlier run's files stay until this one has all of its own.
     is_replacing = run.out.has_result or (run.out.path / REPORT).exists()
     saved = (run.out.new if is_replacing else run.out.path) / RESULT
@@ -109,6 +113,8 @@ def _unfinished_result(run: Run) -> Result:
     same_seed = run.plan.config.sampling.seed in (None, result.seed)
     if not (same_config and same_seed and _has_same_likelihood(stored, run.built.model.describe())):
         raise run.out.taken(RESULT, "is the result of another config, seed or data set")
+    if not has_same_prior(result, run.built.model):
+        raise run.out.taken(RESULT, "was sampled with other parameters, priors or populations")
     return result
 
 

@@ -1,9 +1,12 @@
 """A made-up pulsar to try things on."""
 
+from numbers import Real
+
 import numpy as np
 from enterprise.pulsar import FeatherPulsar
 
 from ..errors import InputError
+from ..support.arguments import generator
 from ..support.arrays import Index, Seed
 
 DAY, YEAR = 86400.0, 365.25 * 86400.0
@@ -21,10 +24,12 @@ def synthetic_pulsar(
     subbands. `error` is the best backend's typical TOA error in seconds. `noisedict` holds the
     EFACs and EQUADs. Give it red and DM noise with `simulate`.
     """
+    if not all(isinstance(value, Real) and np.isfinite(float(value)) for value in (years, cadence, error)):
+        raise InputError(f"years, cadence and error must be finite numbers, not {(years, cadence, error)!r}.")
     sessions = int(years * YEAR / (cadence * DAY)) if cadence > 0 else 0
     if not 20 <= sessions <= 200_000 or not error > 0:
         raise InputError(f"A synthetic pulsar needs 20 to 200,000 sessions (not {sessions}) and a positive error.")
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     psr = FeatherPulsar()
     backend = _observe(psr, sessions, years * YEAR, error, rng)
     _place(psr, rng)

@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import InputError
 from ..populations import Distribution, Population
 from ..populations.identity import identity
+from ..support.arguments import generator
 from ..support.arrays import Array, Index, Seed, open_unit, positions
 
 
@@ -100,7 +101,7 @@ class Prior(ABC):
         return self.from_sampled(self.sampled_as.from_unit(u))
 
     def sample(self, n: int, seed: Seed = None) -> Array:
-        return self.exact_from_unit(np.random.default_rng(seed).random((n, len(self.names))))
+        return self.exact_from_unit(generator(seed).random((n, len(self.names))))
 
     @property
     def sampled_as(self) -> "Prior":

@@ -34,12 +34,12 @@ def read_text(file: Path) -> str:
         raise InputError(f"{file} is damaged, or is not text in UTF-8 ({error}).") from None
 
 
-def read_names(file: Path) -> list[str]:
+def read_names(file: Path, may_repeat: bool) -> list[str]:
     """The names in pars.txt."""
     names = [line.strip() for line in read_text(file).split("\n") if line.strip()]
     if not names or not all(name.isprintable() for name in names):
         raise InputError(f"{file} is damaged, or is not text in UTF-8: it must hold one name on each line.")
-    if len(set(names)) < len(names):
+    if len(set(names)) < len(names) and not may_repeat:
         raise InputError(f"{file} lists a parameter twice.")
     return names
 
@@ -86,8 +86,6 @@ def read_rows(file: Path, parameters: int) -> Array:
             f"{file} has {len(rows)} rows of {rows.shape[1]} columns. With the {parameters} names in pars.txt, "
             f"it needs at least {LEAST_ROWS} rows of {parameters + EXTRA_COLUMNS}."
         )
-    if not np.isfinite(rows[:, :parameters]).all():
-        raise InputError(f"{file} holds parameter values that are not finite.")
     return rows[:, :parameters]
 
 

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,12 @@ from .description import Description
 from .diagnostics import Diagnostics
 from .model_chains import INDEX_COLUMN, RUNTIME_FILE, Models, Picked, pick_model
 from .posterior import Posterior
+from .same_prior import SAME_PRIOR, log_prior_gap
 
 FORMAT_VERSION = 2
 # Marks a folder as independent draws with no burn-in, and keeps what the text files cannot.
 SIDECAR = "enterprise_hier.json"
 DEFAULT_BURN = 0.25
-# How far a model's log prior may lie from the values that a result keeps, and still be its model.
-SAME_PRIOR = 1e-3
 
 
 @dataclass(frozen=True)
@@ -35,16 +35,21 @@ class Export:
 
 
 def write_chain(posterior: Posterior, folder: PathLike, model: Any, overwrite: bool) -> None:
-    """Write the physical parameters first, in Enterprise's order: its tools take a chain's first columns for them."""
+    """Write the PTA's own `param_names` first: Enterprise's tools take a chain's first columns for them."""
     path = Path(folder)
     if (path / COLD_CHAINS[1]).exists():
         raise InputError(f"{path} holds the chains of a parallel-tempered run. Choose another folder.")
     if not overwrite and (any(path.glob("chain_1*.txt")) or (path / "pars.txt").exists()):
         raise InputError(f"{path} already holds a chain. Pass overwrite=True to replace it.")
+    if model is not None:
+        _require_its_model(posterior, model)
     description = posterior.records.description
-    physical = description.physical_names if model is None else model.physical_names
-    names = list(dict.fromkeys([*physical, *description.names, *posterior.samples]))
-    rows = _columns(posterior, names)
+    layout = description if model is None else model.describe()
+    first = layout.pta_names or layout.physical_names
+    names = [*first, *(name for name in dict.fromkeys([*description.names, *posterior.samples]) if name not in first)]
+    # A hyperparameter that the PTA declares has no draws if a population has replaced its members' priors.
+    blank = np.full(len(next(iter(posterior.samples.values()))), np.nan)
+    rows = np.column_stack([posterior.samples.get(name, blank) for name in names]).astype(float, copy=False)
     densities = np.full((len(rows), 2), np.nan) if model is None else _densities(posterior, model)
     # Independent draws are all accepted.
     columns = [*rows.T, *densities.T, *np.ones((2, len(rows)))]
@@ -75,16 +80,24 @@ def _hash(rows: Array) -> str:
     return digest(np.ascontiguousarray(rows, dtype="<f8"))
 
 
-def _densities(posterior: Posterior, model: Any) -> Array:
-    """The log posterior and log likelihood of each draw, shape (draws, 2), once `model` is seen to be theirs."""
-    description, _, tables = posterior.records
+def _require_its_model(posterior: Posterior, model: Any) -> None:
+    if not hasattr(model, "fingerprints"):
+        raise InputError(f"save_chain takes the result's Model, or none, not {type(model).__name__}.")
+    description = posterior.records.description
+    if description.fingerprints is None and description.data:
+        raise InputError(
+            "A result of format version 1 does not record its likelihood, so this model cannot be checked against it. "
+            "Leave the model out, or export reweight(result, model)."
+        )
     if description.fingerprints is not None and not description.fingerprints.matches(model.fingerprints):
         raise InputError("This is not the result's model: its likelihood has other data, signals or correlations.")
+    if not (gap := log_prior_gap(posterior, model)) < SAME_PRIOR:
+        raise InputError(f"This is not the result's model: its log prior at the draws differs by up to {gap:.3g}.")
+
+
+def _densities(posterior: Posterior, model: Any) -> Array:
+    """The log posterior and log likelihood of each draw, shape (draws, 2)."""
     log_prior = model.log_prior(_columns(posterior, model.names))
-    if description.sampled_names == model.names and len(tables.log_prior) == len(log_prior):
-        gap = np.abs(log_prior - tables.log_prior).max()
-        if not gap < SAME_PRIOR:
-            raise InputError(f"This is not the result's model: its log prior at the draws differs by up to {gap:.3g}.")
     log_likelihood = model.log_likelihood(_columns(posterior, model.physical_names))
     return np.column_stack([log_likelihood + log_prior, log_likelihood])
 
@@ -93,13 +106,18 @@ def read_chain(folder: PathLike, burn: float | None, model: int | None) -> dict[
     """The fields of a `Result`."""
     path = Path(folder)
     file = cold_chain(path)
-    if burn is not None and not 0 <= burn < 1:
-        raise InputError(f"burn is the share of the chain to drop, from 0 to below 1, not {burn}.")
-    names = read_names(path / "pars.txt")
+    if burn is not None and not (isinstance(burn, Real) and 0 <= float(burn) < 1):
+        raise InputError(f"burn is the share of the chain to drop, from 0 to below 1, not {burn!r}.")
+    is_export = (path / SIDECAR).exists()
+    names = read_names(path / "pars.txt", may_repeat=is_export)
     rows = read_rows(file, len(names))
-    export = _read_sidecar(path / SIDECAR, names, rows) if (path / SIDECAR).exists() else None
+    export = _read_sidecar(path / SIDECAR, names, rows) if is_export else None
     if export is None:
         _require_names_as_set_up(path, names)
+    else:
+        names, rows = _sampled_columns(names, rows, export.description)
+    if not np.isfinite(rows).all():
+        raise InputError(f"{file} holds parameter values that are not finite.")
 
     dropped = burn if burn is not None else 0.0 if export else DEFAULT_BURN
     rows = rows[int(dropped * len(rows)) :]
@@ -127,6 +145,12 @@ def read_chain(folder: PathLike, burn: float | None, model: int | None) -> dict[
         "diagnostics": diagnostics.to_dict(),
         "description": description.to_dict(),
     }
+
+
+def _sampled_columns(names: list[str], rows: Array, description: Description) -> tuple[list[str], Array]:
+    """An export less the columns that only keep the PTA's layout: a name that it lists twice, or one with no draws."""
+    kept = {name: i for i, name in enumerate(names) if name in description.names or not np.isnan(rows[:, i]).all()}
+    return list(kept), rows[:, list(kept.values())]
 
 
 def _require_names_as_set_up(folder: Path, names: list[str]) -> None:

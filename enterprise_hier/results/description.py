@@ -96,6 +96,8 @@ class Description(Record):
     ----------
     names, physical_names, hyper_names
         All of the model's parameters; those that the likelihood sees; those that a population depends on.
+    pta_names
+        The `param_names` of the user's own PTA, which has the hyperparameters too if it declares them.
     sampled_names
         `names` in the coordinates that were sampled, which for a decorrelated model are Λ and not Λ̃.
     owners
@@ -111,6 +113,7 @@ class Description(Record):
     names: list[str] = field(default_factory=list)
     physical_names: list[str] = field(default_factory=list)
     hyper_names: list[str] = field(default_factory=list)
+    pta_names: list[str] = field(default_factory=list)
     owners: dict[str, str | None] = field(default_factory=dict)
     vectors: dict[str, int] = field(default_factory=dict)
     prior: PriorFacts = field(default_factory=PriorFacts)

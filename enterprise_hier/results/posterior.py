@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..errors import InputError, SamplingError, nearest
+from ..support.arguments import require_level
 from ..support.arrays import Array, quantiles
 from .description import Description, RunFacts
 from .diagnostics import Diagnostics
@@ -85,11 +86,13 @@ class Posterior:
 
     def interval(self, name: str, level: float = 0.9) -> tuple[float, float, float]:
         """The lower end of the central credible interval, the median and the upper end."""
+        require_level(level)
         low, median, high = quantiles(self.draws(name), [0.5 - level / 2, 0.5, 0.5 + level / 2])
         return float(low), float(median), float(high)
 
     def upper_limit(self, name: str, level: float = 0.95) -> float:
         """The upper limit under the model's own prior. PTA papers quote it under a `LinearExp` one."""
+        require_level(level)
         return float(np.quantile(self.draws(name), level))
 
     def amplitude_at(self, gamma: float = 13 / 3, signal: str = "gw") -> Array:

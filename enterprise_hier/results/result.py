@@ -71,7 +71,8 @@ class Result(Posterior):
 
         `others` are results to draw over it, by their titles in the legend; `title` is this one's.
         """
-        from ..plotting.figures import corner_plot, finished
+        from ..plotting.figures import corner_plot
+        from ..plotting.style import finished
 
         if names is not None:
             shown = self.select(names)

@@ -91,6 +91,9 @@ def _fields(file: h5py.File, version: int) -> dict[str, Any]:
     if version > 1 and _text(file.attrs["checksum"]) != _checksum(numbers, texts, groups):
         raise ValueError("its attributes do not match their checksum")
     records = {name: json.loads(text) for name, text in texts.items()}
+    if version == 1 and "pareto_k" in records["diagnostics"]:
+        # That release fitted the weights' logarithms, which says nothing about their tail.
+        records["diagnostics"]["pareto_k_of_log_weights"] = records["diagnostics"].pop("pareto_k")
     fields: dict[str, Any] = numbers | records | {"samples": groups.pop("posterior"), "tables": groups}
     _check_consistent(Posterior(**fields))
     return fields

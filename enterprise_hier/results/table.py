@@ -5,11 +5,11 @@ import io
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from numbers import Real
 from typing import NamedTuple
 
 from ..errors import InputError
 from ..plotting.labels import Labels, require_labels, symbol
+from ..support.arguments import require_level
 from .posterior import Posterior
 
 LATEX_ESCAPES = {
@@ -40,8 +40,7 @@ class Row(NamedTuple):
 def paper_table(result: Posterior, format: str, names: Sequence[str], level: float, labels: Labels) -> str:
     if not isinstance(format, str) or format not in WRITERS:
         raise InputError(f"format must be one of {', '.join(WRITERS)}, not {format!r}.")
-    if not isinstance(level, Real) or not 0 < level < 1:
-        raise InputError(f"level is the share that an interval holds, between 0 and 1, not {level!r}.")
+    require_level(level)
     require_labels(labels)
     rows = [
         Row(name, *result.interval(name, level), float(result.samples[name].mean()), float(result.samples[name].std()))

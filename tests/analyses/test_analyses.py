@@ -128,3 +128,10 @@ def test_calibration_passes_an_exact_sampler_and_catches_wrong_ones(sampler, pas
     calibration = eh.calibrate(eh.Model(cases.red_pta([cases.pulsar(0)])), 100, sampler=sampler, seed=0, **QUIET)
     assert calibration.passed == passes
     assert len(calibration.plot().axes[0].lines) == len(calibration.plot_ranks().axes) == 2
+
+
+def test_a_comparisons_plot_takes_labels_and_a_width(one_result):
+    name, comparison = next(iter(one_result.samples)), eh.compare([one_result, one_result])
+    narrow, wide = (comparison.plot([name], labels={name: "mine"}, width=width) for width in ("column", "page"))
+    assert narrow.axes[0].get_xlabel() == "mine"
+    assert narrow.get_figwidth() < wide.get_figwidth()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import enterprise_hier as eh
-from enterprise_hier.analyses.same_data import require_comparable_evidences
+from enterprise_hier.results.same_data import require_comparable_evidences
 
 from .. import cases
 from ..cases import QUIET

@@ -121,6 +121,15 @@ def log_likelihood(built):
         "L1_log10_ecorr",
         "basis_ecorr_L1_log10_ecorr",
         "efac",
+        "efac-L1",
+        "equad-S",
+        "ecorr-430_ASP",
+        "jitter_q-L2",
+        "L1-ecorr",
+        "J1857_L1_log10_ecorr",
+        "B1855_L1_log10_ecorr",
+        "J1857p0943_L1_log10_ecorr",
+        "ecorr_B1855+09_L1",
         "j1857+0943_L1_log10_ecorr",
         "1857+0943_L1_log10_ecorr",
         "PSR J1857+0943_L1_log10_ecorr",
@@ -142,6 +151,7 @@ def test_a_white_noise_key_that_would_be_lost_is_refused_by_name(key, white_nois
 def test_other_pulsars_and_other_data_sets_keys_are_left_alone():
     psr = cases.renamed(cases.pulsar(0), "J1857+0943")
     others = {"J1909-3744_L1_log10_ecorr": -6, "fake_2_L1_efac": 2, "PSR_L1_log10_ecorr": None}
+    others |= {"J1909_L1_log10_ecorr": -6, "efac_J1909-3744_L1": 1}
     others |= {f"{name}_ASP_{kind}": 1 for name in ("B1855+09", "J1857+0943ao") for kind in ("efac", "log10_ecorr")}
     assert log_likelihood(one_pulsar(others, psr=psr)) == log_likelihood(one_pulsar(psr=psr))
     with pytest.raises(eh.InputError, match="ao_L1_log10_ecorr"):

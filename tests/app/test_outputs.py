@@ -140,6 +140,24 @@ def test_a_posterior_of_other_noise_values_is_not_finished(folder, run, monkeypa
     assert "TempoNest EQUADs, EFAC² error² + EQUAD², because their keys say so" in said
 
 
+OWN_PTA = """
+from enterprise.signals.parameter import Uniform
+from tests import cases
+
+def make():
+    return cases.red_pta([cases.pulsar(0)], Uniform(%s, -12))
+"""
+
+
+def test_a_posterior_under_a_prior_that_was_since_edited_is_not_finished(folder, run, monkeypatch, capsys):
+    (folder / "own.toml").write_text('pta = "own.py:make"\n[sampling]\ness = 50\nseed = 1\nworkers = 1\n')
+    monkeypatch.setattr(report, "write_report", failing(ValueError))
+    for lower_bound, code in ((-16, 1), (-16, 1), (-15, 2)):
+        (folder / "own.py").write_text(OWN_PTA % lower_bound)
+        assert cli.main(["run", str(folder / "own.toml"), "--out", str(folder / "out")]) == code
+    assert "other parameters, priors or populations" in capsys.readouterr().err
+
+
 def test_a_report_without_its_result_needs_overwrite(folder, run, capsys):
     (folder / "out").mkdir()
     (folder / "out" / "report.html").write_bytes(REPORT_MARKS[1])
@@ -174,6 +192,10 @@ def test_flows_are_neither_lost_nor_written_over_a_users_file(folder, run, capsy
         patch.setattr(eh.DecorrelatedModel, "save_flows", failing(OSError("full")))
         assert run(extra=extra) == 1
     assert "Writing flows.npz failed" in capsys.readouterr().err
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pipeline, "_decorrelated", lambda run, own=pipeline._decorrelated: own(run).uncorrected())
+        assert run(extra=extra) == 2
+    assert "was sampled with other flows" in capsys.readouterr().err
     assert run(extra=extra) == 0
     assert contents(out).keys() == {"result.nc", "report.html", "flows.npz"}
 

@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 from enterprise.signals import gp_priors
+from enterprise.signals.gp_signals import TimingModel
 from enterprise.signals.parameter import LinearExp, Normal, Uniform
 from enterprise_extensions.hypermodel import HyperModel as StockHyperModel
 from scipy import stats
@@ -95,3 +96,12 @@ def test_bad_models_and_weights_are_refused(tmp_path):
     HyperModel([flat, flat], [0, 1]).setup_sampler(tmp_path)
     with pytest.raises(eh.InputError, match="other log_weights"):
         HyperModel([flat, flat], [0, 2]).setup_sampler(tmp_path, resume=True)
+
+
+def test_models_whose_evidences_cannot_be_compared_are_refused(monkeypatch):
+    with pytest.raises(eh.InputError, match="data differ"):
+        HyperModel([cases.small_array(), pta()])
+    usual = pta()
+    monkeypatch.setattr("enterprise.signals.gp_signals.MarginalizingTimingModel", lambda use_svd: TimingModel())
+    with pytest.raises(eh.InputError, match="timing model .* is normalised differently"):
+        HyperModel([usual, pta()])

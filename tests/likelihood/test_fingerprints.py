@@ -2,6 +2,8 @@ import copy
 import dataclasses
 import json
 import pickle
+import sys
+from argparse import Namespace
 
 import numpy as np
 import pytest
@@ -172,3 +174,64 @@ def test_a_users_own_class_of_signal_is_read_whole():
     assert not any(same_terms(read(own(1e-12)), read(own(2e-12))))
     pta = assemble([cases.pulsar(0)], signals(T, 3, 0) + own(1e-12))
     assert eh.Model(pta).log_likelihood([3, -14]) == pytest.approx(cases.enterprise_likelihood(pta, [3, -14]), abs=1e-6)
+
+
+def test_what_a_function_imports_in_a_branch_that_no_trial_reaches_counts(tmp_path, monkeypatch):
+    def step(toas, height=0):
+        if height > 100:
+            from own_settings.steps import EDGE
+
+            return height * (toas > EDGE)
+        return height * toas
+
+    (tmp_path / "own_settings").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    found = []
+    for text in ("EDGE = 1.0", "EDGE = 1.0; UNUSED = 2", "EDGE = 20.0"):
+        (tmp_path / "own_settings" / "steps.py").write_text(text)
+        found.append(read(delay(step), psrs=[cases.pulsar(0)]).term_fingerprints[cases.pulsar(0).name])
+        del sys.modules["own_settings"], sys.modules["own_settings.steps"]
+    assert [found[0].matches(other) for other in found[1:]] == [True, False]
+
+
+@pytest.mark.parametrize("part", ["delay", "spectrum", "basis", "white noise", "correlation"])
+def test_a_file_that_a_function_reads_counts(part, tmp_path):
+    file = str(tmp_path / "factor.txt")
+
+    @parameter.function
+    def spectrum(f, log10_A=-15):
+        return utils.powerlaw(f, log10_A, 3.0) * np.loadtxt(file)
+
+    @parameter.function
+    def basis(toas):
+        return utils.createfourierdesignmatrix_red(toas * np.loadtxt(file), nmodes=2, Tspan=T)
+
+    stock = utils.powerlaw(log10_A=Uniform(-18, -11)("gw_log10_A"), gamma=3.0)
+    variances = parameter.function(lambda toaerrs: toaerrs**2 * np.loadtxt(file))
+    orf = parameter.function(lambda pos1, pos2: 1.0 if np.all(pos1 == pos2) else np.loadtxt(file))
+    signal = {
+        "delay": delay(lambda toas, height=0: height * toas * np.loadtxt(file)),
+        "spectrum": gp_signals.FourierBasisGP(spectrum(log10_A=Uniform(-18, -11)), components=2, name="own"),
+        "basis": gp_signals.BasisGP(stock, basis(), name="own"),
+        "white noise": white_signals.WhiteNoise(variances(), name="own"),
+        "correlation": gp_signals.FourierBasisCommonGP(stock, orf(), components=2, name="own"),
+    }[part]
+    found = []
+    for factor in (0.5, 0.5 + 1e-13, 0.501):
+        np.savetxt(file, [factor])
+        source = read(signal)
+        found.append(Fingerprint.of([source.term_fingerprints, source.correlation_fingerprint]))
+    assert [found[0].matches(other) for other in found[1:]] == [True, False]
+
+
+def test_of_a_namespace_only_what_is_read_counts():
+    def reading(args):
+        return read(delay(lambda toas, height=0: toas * min(height, args.cap)))
+
+    def passing_on(args):
+        return read(delay(lambda toas, height=0: toas * min(height, vars(args)["cap"])))
+
+    base, busier, capped = (Namespace(cap=cap, workers=workers) for cap, workers in ((50, 1), (50, 8), (60, 1)))
+    assert all(same_terms(reading(base), reading(busier)))
+    for build in (reading, passing_on):
+        assert not any(same_terms(build(base), build(capped)))

@@ -35,6 +35,9 @@ def model(*psrs, **options):
     [
         ("J1713+0747", "J1713+0747ao", 0),
         ("J1713+0747ao", "J1713+0747GBT", 0.01),
+        ("J1713+0747Parkes", "J1713+0747Lovell", 2),
+        ("J1713+0747W", "J1713+0747L", 0.01),
+        ("J1824-2452Agbt", "J1824-2452A", 3),
         ("B1937+21", "J1939+2134", 2),
         ("B1821-24A", "J1824-2452A", 3),
         ("B1821-24", "J1824-2452A", 0.1),
@@ -56,6 +59,21 @@ def test_two_data_sets_of_one_pulsar_are_refused_until_declared(first, second, a
 )
 def test_neighbours_in_a_cluster_are_two_pulsars(first, second, arcseconds):
     assert len(model(placed(0, first), placed(1, second, arcseconds)).data) == 2
+
+
+@pytest.mark.parametrize("arcseconds", [0.3, None])
+def test_lettered_names_with_the_same_toas_are_no_neighbours(arcseconds):
+    first, second = placed(0, "J1713+0747W"), placed(0, "J1713+0747L", arcseconds)
+    second.residuals = second.residuals + 1e-9
+    with pytest.raises(eh.InputError, match="are one pulsar and share"):
+        model(first, second)
+
+
+def test_a_common_signal_made_anew_for_each_pulsar_is_refused():
+    psrs, own, hd = cases.array_pulsars(), signals(T, 2, 0), common("hd", T, 2)
+    for each in ([own + common("hd", T, 2) for _ in psrs], [own + hd, own + hd, own + common("hd", T, 2)]):
+        with pytest.raises(eh.InputError, match="common signal 'gw' was made once for .* before the loop"):
+            eh.Model(assemble(psrs, each))
 
 
 def test_a_copy_that_was_moved_is_another_pulsar():

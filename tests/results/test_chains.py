@@ -13,6 +13,7 @@ from enterprise_extensions.sampler import save_runtime_info
 from la_forge.core import Core
 
 import enterprise_hier as eh
+from benchmarks.models import assemble, common, signals
 from enterprise_hier.results.model_chains import Models
 
 from .. import cases
@@ -258,3 +259,37 @@ def test_an_export_of_format_version_1_opens_whole_and_is_checked(few, tmp_path)
         sidecar.write_text(json.dumps(record | change))
         with pytest.raises(eh.InputError, match=message):
             eh.Result.load_chain(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["declared", "replaced", "listed twice"])
+def test_an_export_starts_with_the_ptas_own_parameters(kind, tmp_path):
+    psrs = cases.array_pulsars()[:2]
+    if kind == "listed twice":
+        pta = assemble(psrs, [signals(3e8, 2, 0) + common("curn", 3e8, 2) for _ in psrs])
+    else:
+        # Enterprise sorts this name's hyperparameters before the pulsars' parameters.
+        pta = cases.red_pta(psrs, eh.PopulationParameter(cases.amplitude_population(), "A"))
+    replacing = {eh.Select(cases.AMPLITUDE, replace=True): cases.amplitude_population()}
+    model = eh.Model(pta, replacing if kind == "replaced" else None)
+    x = model.sample_prior(24, seed=1)
+    samples = dict(zip(model.names, x.T, strict=True))
+    result = eh.Result(samples, 0.0, 0.1, 24.0, description=model.describe().to_dict())
+    assert pta.param_names != model.physical_names
+    for given in (None, model):
+        result.save_chain(tmp_path, given, overwrite=True)
+        seen = pta.map_params(np.loadtxt(tmp_path / "chain_1.txt")[3, :-4])
+        assert [seen[name] for name in model.physical_names] == [samples[name][3] for name in model.physical_names]
+        back = eh.Result.load_chain(tmp_path).samples
+        np.testing.assert_equal(
+            {name: np.sort(draws) for name, draws in back.items()}, dict(zip(samples, np.sort(x.T), strict=True))
+        )
+
+
+def test_what_cannot_be_checked_as_the_results_model_is_refused(few, tmp_path):
+    model = cases.small_array()
+    for wrong in (model.source.pta, model.as_pta()):
+        with pytest.raises(eh.InputError, match="takes the result's Model"):
+            few.save_chain(tmp_path, wrong)
+    old = replace(few, description={key: value for key, value in few.description.items() if key != "fingerprints"})
+    with pytest.raises(eh.InputError, match="format version 1 .* Leave the model out"):
+        old.save_chain(tmp_path, model)

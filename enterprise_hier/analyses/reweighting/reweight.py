@@ -21,9 +21,9 @@ from ...likelihood.array import CorrelationGain
 from ...model import Model
 from ...results.diagnostics import Diagnostics
 from ...results.result import Result
+from ...results.same_data import require_same_data
 from ...results.summary import LEAST_QUOTABLE_ESS
 from ...results.tables import Tables
-from ..same_data import require_same_data
 from .coverage import NotCovered, check_edges, check_prior, check_unseen
 from .unchanged import earlier_work, has_same_correlations, unchanged_pulsars, was_uncorrelated
 from .weighting import by_correlation, by_prior

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
-from .names import same_star, split_name
+from .names import NAME, same_star, split_name, starts_with_short_name
 from .pulsars import matching_files
 
 # Any key that holds one of these words is about white noise, however it is spelt.
 WHITE_WORD = re.compile(r"efac|equad|ecorr|jitter|dmjump|(?<![a-z])tne[fq](?![a-z])", re.IGNORECASE)
+STARTS_WITH_KIND = re.compile(rf"[\W_]*((log(10)?|basis|t2|tn|dm)[\W_]?)*({WHITE_WORD.pattern})", re.IGNORECASE)
 EQUAD_KINDS = ("log10_t2equad", "log10_tnequad", "log10_equad")
 DM_KINDS = ("dmefac", "log10_dmequad", "dmjump")
 KINDS = ("efac", *EQUAD_KINDS, "log10_ecorr", *DM_KINDS)
@@ -130,9 +131,10 @@ def _is_meant_for(key: str, pulsar: str, labels: Collection[str], own: Sequence[
     """Whether a key that no pulsar owns would be missed by this one."""
     name, rest = split_name(key)
     if name is None:
-        parsed = _label_and_kind(key)
-        names_no_pulsar = parsed is not None and parsed[0] in ("", *labels)
-        return names_no_pulsar or _as_word(pulsar).search(key) is not None
+        if _as_word(pulsar).search(key) or starts_with_short_name(key, pulsar):
+            return True
+        inside = NAME.search(key)
+        return same_star(inside[0], pulsar) if inside else _names_no_pulsar(key, labels)
     if not same_star(name, pulsar):
         return False
     # A release's file may also hold other data sets of this star, such as J1713+0747gbt, with EFACs of their own.
@@ -143,6 +145,12 @@ def _is_meant_for(key: str, pulsar: str, labels: Collection[str], own: Sequence[
     given = {entry.kind for entry in own if entry.label == label}
     is_given = kind in given or (kind in EQUAD_KINDS and not given.isdisjoint(EQUAD_KINDS))
     return label in labels and not is_given
+
+
+def _names_no_pulsar(key: str, labels: Collection[str]) -> bool:
+    """Whether a key starts with its kind, as the old `jitter_q-L1` does, or with one of `labels` and then its kind."""
+    rests = [key, *(key.removeprefix(label) for label in labels)]
+    return any(STARTS_WITH_KIND.match(rest) for rest in rests)
 
 
 def _as_word(name: str) -> re.Pattern[str]:

@@ -12,6 +12,8 @@ from enterprise_extensions import hypermodel
 from ...errors import InputError
 from ...priors.hierarchy import Factor, Hierarchy
 from ...results.model_chains import MODEL_PARAMETERS_FILE, Models
+from ...results.same_data import require_comparable_evidences
+from ...support.arguments import generator
 from ...support.arrays import Array, Seed, open_unit, positions
 from ...support.files import replacing
 from .jumps import Jump
@@ -31,7 +33,8 @@ class HyperModel(hypermodel.HyperModel):
     Parameters
     ----------
     models
-        By index from 0: each a `Model`, its `as_pta()` or an Enterprise PTA.
+        By index from 0: each a `Model`, its `as_pta()` or an Enterprise PTA. All have the same
+        pulsars, residuals and timing models.
     log_weights
         Added to each model's ln L, to even out the visits. `Result.load_chain` takes them out of the odds.
     """
@@ -42,6 +45,8 @@ class HyperModel(hypermodel.HyperModel):
             raise InputError(f"HyperModel's models must be numbered from 0 without gaps, not {list(given)}.")
         self._posteriors = [_as_posterior(given[index]) for index in range(len(given))]
         _require_equal_sizes(self._posteriors)
+        for rival in self._posteriors[1:]:
+            require_comparable_evidences(self._posteriors[0].likelihood_facts(), rival.likelihood_facts())
         self._log_weights = _checked_weights(log_weights, len(given))
         super().__init__(dict(enumerate(self._posteriors)), log_weights)
         # The stock methods that reconstruct a process need Enterprise's own PTA.
@@ -84,7 +89,7 @@ class HyperModel(hypermodel.HyperModel):
 
     def initial_sample(self, seed: Seed = None) -> Array:
         """A draw from the prior with model 0 on. Without a seed it follows `np.random.seed`, as Enterprise does."""
-        source: Any = np.random if seed is None else np.random.default_rng(seed)
+        source: Any = np.random if seed is None else generator(seed)
         x = source.random(len(self.param_names))
         columns, idle = self._idle[0]
         x[columns] = idle.from_unit(x[columns])

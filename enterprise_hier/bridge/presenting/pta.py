@@ -12,8 +12,10 @@ from ...errors import InputError
 from ...likelihood.array import ArrayLikelihood, Likelihood
 from ...likelihood.incremental import IncrementalLikelihood
 from ...priors.hierarchy import Prior
+from ...results.description import Description
 from ...support.arrays import Array, Seed, positions
 from ..reading.evaluation import flat_names
+from ..reading.facts import likelihood_facts
 from ..reading.hierarchy import read_prior
 from ..reading.source import Source
 from .jumps import HierarchyJumps, Jump
@@ -34,7 +36,7 @@ class PosteriorPTA:
         self._prior, self._physical = prior, positions(likelihood.names, prior.names)
         self._likelihood = IncrementalLikelihood(likelihood) if isinstance(likelihood, ArrayLikelihood) else likelihood
         self._log_prior = lru_cache(8)(lambda values: float(prior.log_prob(np.frombuffer(values)[None])[0]))
-        self._source = source
+        self._source, self._whole_likelihood = source, likelihood
         self.pulsars = list(source.pulsars)
         self._marginals = marginals(prior)
         self.params = self._entries()
@@ -66,6 +68,10 @@ class PosteriorPTA:
         distinct = list(dict.fromkeys(tuple(group.tolist()) for group in physical if len(group)))
         # The sampler picks groups evenly, and a step in all the hyperparameters at once is the least useful.
         return [list(map(int, group)) for group in [*distinct * 3, *families * 3, hyper] if len(group)]
+
+    def likelihood_facts(self) -> Description:
+        """What identifies its data and signals."""
+        return likelihood_facts(self._source, self._whole_likelihood)
 
     def get_lnlikelihood(self, params: Any, **_: Any) -> float:
         if isinstance(params, Mapping):

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 from enterprise.signals import signal_base
 
+from ...errors import InputError
+from .covariance import GuardedLikelihood
 from .overlaps import repair_overlaps
 from .stock import functions_of
 
@@ -40,9 +42,19 @@ def repair(pta: AnyPTA) -> AnyPTA:
     Enterprise 3.5.0 remembers two calls of a method that sets a signal's variances by side effect,
     so a chain that returns to an earlier point is scored with a later one's noise. Sparse ECORR has
     the same fault, and so has the ephemeris. ECORRs that share TOAs, which Enterprise gets wrong, are
-    made to add. `Model` and `as_pta()` do not need this.
+    made to add, and ln L is -inf where the processes' total covariance is not positive definite.
+    `Model` and `as_pta()` do not need this.
     """
-    for collection in pta._signalcollections:  # type: ignore[attr-defined]
+    if not isinstance(pta, signal_base.PTA):
+        raise InputError(f"repair takes an Enterprise PTA, not {type(pta).__name__}.")
+    _repair_collections(pta)
+    # Enterprise keeps its likelihood here. Copies leave it behind, and `pta.lnlikelihood` stays the user's.
+    vars(pta)["_lnlike"] = GuardedLikelihood(pta)
+    return pta
+
+
+def _repair_collections(pta: Any) -> Any:
+    for collection in pta._signalcollections:
         _repair_collection(collection)
     return pta
 
@@ -68,7 +80,7 @@ def _repair_caches(signal: Any) -> None:
 def private_copy(pta: Any) -> Any:
     """A repaired copy of `pta` with nothing cached. Using one changes no result of the other."""
     owners = [pta, *pta._signalcollections, *(s for c in pta._signalcollections for s in c._signals)]
-    return repair(_copies(owners)[0])
+    return _repair_collections(_copies(owners)[0])
 
 
 def collection_copy(collection: Any) -> Any:
@@ -112,12 +124,17 @@ def lasting(owner: Any) -> dict[str, Any]:
 
 def common_groups(pta: Any) -> list[list[Any]]:
     """The signals of each correlated process, as in `pta._commonsignals` but without building any basis."""
+    return [signals for signals in common_signals(pta) if len(signals) > 1]
+
+
+def common_signals(pta: Any) -> list[list[Any]]:
+    """The same with the classes that only one pulsar has, which correlate nothing."""
     groups = defaultdict(list)
     for collection in pta._signalcollections:
         for signal in collection._signals:
             if isinstance(signal, signal_base.CommonSignal) and not getattr(signal, "_coefficients", {}):
                 groups[type(signal)].append(signal)
-    return [signals for signals in groups.values() if len(signals) > 1]
+    return list(groups.values())
 
 
 def pulsar_of(collection: Any) -> Any:

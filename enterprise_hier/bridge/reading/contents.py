@@ -1,5 +1,6 @@
 """Reduces any object that a likelihood uses, a user's own function included, to plain data."""
 
+import argparse
 import functools
 import inspect
 import logging
@@ -8,6 +9,8 @@ import sys
 import types
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,7 @@ from enterprise.signals import signal_base
 from enterprise.signals.parameter import ConstantParameter, FunctionBase, Parameter
 
 from ...likelihood.fingerprint import Fingerprint
+from .bytecode import attributes_read, imports_in, names_in
 
 # What a function may read from a whole pulsar.
 PULSAR_DATA = (
@@ -24,6 +28,7 @@ PULSAR_DATA = (
 )
 # Their state changes from run to run, and no repeatable likelihood depends on it.
 TRANSIENT = (logging.Logger, np.random.Generator, np.random.RandomState, Iterator)
+NAMESPACES = (argparse.Namespace, types.SimpleNamespace)
 PACKAGE_FOLDERS = (site.getusersitepackages(), *site.getsitepackages())
 # Functions of these packages are known by name, so that an upgrade changes no fingerprint.
 STABLE_PACKAGES = {"enterprise", "numpy", "scipy", *sys.stdlib_module_names}
@@ -32,8 +37,8 @@ STABLE_PACKAGES = {"enterprise", "numpy", "scipy", *sys.stdlib_module_names}
 class Contents:
     """Calling it on an object gives what `Fingerprint.of` takes. Priors and places in files are left out.
 
-    A function is its code, its defaults, what it closes over and the globals that it names, and so
-    on through the functions that it calls, down to those of installed libraries.
+    A function is its code, its defaults, what it closes over, the globals that it names and what it
+    imports, and so on through the functions that it calls, down to those of installed libraries.
     """
 
     def __init__(self) -> None:
@@ -105,19 +110,19 @@ class Contents:
 
     def _function(self, function: types.FunctionType) -> list[Any]:
         code = function.__code__
-        held = [self(closed_over(function)), self(function.__defaults__), self(function.__kwdefaults__)]
+        defaults = [self(function.__defaults__), self(function.__kwdefaults__)]
         # Unlike `__module__`, this is not borrowed by a wrapper from the function that it wraps.
         module = str(function.__globals__.get("__name__"))
         if _is_library(module):
             stable = module.partition(".")[0] in STABLE_PACKAGES
-            return [module, code.co_qualname, held, None if stable else self(code)]
-        names = _names_in(code)
-        used = {name: function.__globals__[name] for name in names if name in function.__globals__}
-        for name, value in [*used.items(), *closed_over(function).items()]:
-            if isinstance(value, types.ModuleType) and not _is_library(value.__name__):
-                used |= {f"{name}.{key}": entry for key, entry in vars(value).items() if key in names}
+            return [module, code.co_qualname, [self(closed_over(function)), *defaults], None if stable else self(code)]
+        names = names_in(code)
+        named = {name: function.__globals__[name] for name in names if name in function.__globals__}
+        used = {name: _part_read(value, name, code) for name, value in named.items()}
+        held = {name: _part_read(value, name, code) for name, value in closed_over(function).items()}
+        used |= _in_own_modules([*named.values(), *held.values(), *_imported(function)], names)
         attributes = {name: value for name, value in vars(function).items() if name in names}
-        return [self(code), held, self(used), self(attributes)]
+        return [self(code), [self(held), *defaults], self(used), self(attributes)]
 
     def _class(self, kind: type) -> list[Any]:
         if issubclass(kind, Parameter):
@@ -169,18 +174,57 @@ def _defaults(function: Any) -> dict[str, Any]:
     return {name: p.default for name, p in inspect.signature(function).parameters.items() if p.default is not p.empty}
 
 
-def _names_in(code: types.CodeType) -> set[str]:
-    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, types.CodeType))
-    return set(code.co_names).union(*inner)
+def _part_read(value: Any, variable: str, code: types.CodeType) -> Any:
+    """Of a script's settings, only those that the code reads: the number of workers is no part of a model."""
+    if type(value) not in NAMESPACES:
+        return value
+    read = attributes_read(code, variable)
+    return value if read is None or not read <= vars(value).keys() else {name: vars(value)[name] for name in read}
+
+
+def _in_own_modules(values: list[Any], names: set[str]) -> dict[str, Any]:
+    """All that has one of `names` in the user's modules among `values`, and in the modules that this leads to."""
+    found: dict[str, Any] = {}
+    pending, seen = list(values), set()
+    while pending:
+        module = pending.pop()
+        if isinstance(module, types.ModuleType) and module not in seen and not _is_library(module.__name__):
+            seen.add(module)
+            entries = {f"{module.__name__}.{name}": entry for name, entry in vars(module).items() if name in names}
+            found |= entries
+            pending += entries.values()
+    return found
+
+
+def _imported(function: types.FunctionType) -> list[types.ModuleType]:
+    """The user's modules that a function imports in its body, whether or not it has come to that line yet."""
+    modules = []
+    for written, taken in imports_in(function.__code__):
+        # An import may be optional, or stand in a branch that never runs.
+        with suppress(ImportError):
+            name = resolve_name(written, function.__globals__.get("__package__"))
+            if not _is_library(name.partition(".")[0]):
+                modules.append(__import__(name, fromlist=taken))
+    return modules
+
+
+def _is_library(module: str) -> bool:
+    """Whether a module is part of Python, or of a package that was installed and is not being edited."""
+    package = module.partition(".")[0]
+    if package in STABLE_PACKAGES:
+        return True
+    # A launcher in site-packages may be the file of `__main__`, where the user's own code runs.
+    if module == "__main__" or not package:
+        return False
+    if module in sys.modules:
+        return _is_installed(getattr(sys.modules[module], "__file__", None))
+    return package not in sys.modules and _is_installed(getattr(find_spec(package), "origin", None))
 
 
 @functools.cache
-def _is_library(module: str) -> bool:
-    """Whether a module is part of Python, or of a package that was installed and is not being edited."""
-    # A launcher in site-packages may be the file of `__main__`, where the user's own code runs.
-    file = module != "__main__" and getattr(sys.modules.get(module), "__file__", None)
-    installed = file and any(Path(file).resolve().is_relative_to(Path(folder).resolve()) for folder in PACKAGE_FOLDERS)
-    return bool(installed) or module.partition(".")[0] in STABLE_PACKAGES
+def _is_installed(file: str | None) -> bool:
+    folders = (Path(folder).resolve() for folder in PACKAGE_FOLDERS)
+    return file is not None and any(map(Path(file).resolve().is_relative_to, folders))
 
 
 def _is_fixed_method(member: Any) -> bool:

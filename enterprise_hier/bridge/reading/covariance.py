@@ -4,6 +4,7 @@ Enterprise does not ask, and where it is not, returns values that can be finite 
 """
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ...likelihood.spectra import is_positive
 from ...support.arrays import Array, Index
-from .stock import is_stock
+from .stock import functions_of, is_stock, is_wholly_stock
 
 STOCK_COMMON = ("BasisCommonGP", "FourierBasisCommonGP")
 
@@ -77,6 +78,40 @@ class TotalCovariance:
         spectra = np.array([signal._construct_prior(values) for signal in signals])[first]
         overlaps = self._fixed_overlaps[kind][..., first, second].T
         return spectra * overlaps.reshape(len(first), *[1] * (spectra.ndim - 2), -1)
+
+
+class GuardedLikelihood:
+    """A PTA's own likelihood, but -inf where its total covariance is not positive."""
+
+    def __init__(self, pta: Any) -> None:
+        self._pta = pta
+
+    def __call__(self, xs: Any, **options: Any) -> Any:
+        if self._may_fail:
+            values = xs if isinstance(xs, dict) else self._pta.map_params(xs)
+            if not TotalCovariance(self._pta).is_positive(values):
+                return -np.inf
+        return self._own(xs, **options)
+
+    @cached_property
+    def _own(self) -> Any:
+        return self._pta.lnlikelihood(self._pta)
+
+    @cached_property
+    def _may_fail(self) -> bool:
+        """Stock spectra under fixed, positive definite correlations never do, and are spared the cost of asking."""
+        processes = [signal for collection in self._pta._signalcollections for signal in collection._idx]
+        if not all(is_stock(signal) and all(map(is_wholly_stock, functions_of(signal))) for signal in processes):
+            return True
+        groups = [list(group) for group in self._pta._commonsignals.values()]
+        return not all(map(_is_fixed_and_positive, groups))
+
+
+def _is_fixed_and_positive(signals: list[Any]) -> bool:
+    if not is_stock(signals[0], *STOCK_COMMON) or signals[0]._orf._params:
+        return False
+    overlap = overlap_matrix(signals, {})
+    return bool(np.isfinite(overlap).all() and (np.linalg.eigvalsh(overlap) > 0).all())
 
 
 def _own_entries(collection: Any, start: int, values: Mapping[str, Any]) -> Entries:

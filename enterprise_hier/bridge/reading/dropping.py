@@ -4,7 +4,7 @@ import types
 from typing import Any
 
 from .caches import common_groups, private_copy, subset
-from .source import Source
+from .source import Source, Uncorrelated
 
 
 def without_signal(source: Source, pulsar: str, label: str) -> Source:
@@ -24,7 +24,7 @@ def without_correlations(source: Source, pulsar: str) -> Source:
     for signal in collection._signals:
         if signal in correlated:
             # Enterprise correlates the signals that are of one class.
-            signal.__class__ = types.new_class(type(signal).__name__, (type(signal),))
+            signal.__class__ = types.new_class(type(signal).__name__, (type(signal), Uncorrelated))
     return Source(pta, source.same_pulsar)
 
 

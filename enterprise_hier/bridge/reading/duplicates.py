@@ -16,8 +16,12 @@ ARCSECOND = np.pi / 648000
 SAME_PLACE = 10 * ARCSECOND
 # In a globular cluster, neighbours can be closer than that.
 SAME_PLACE_IN_CLUSTER = 1 * ARCSECOND
+# But none are this close: even 47 Tucanae G and I are a tenth of an arcsecond apart.
+SAME_POSITION = 0.05 * ARCSECOND
 # Two TOAs this close, in seconds and in MHz, are one measurement.
 SAME_TIME, SAME_FREQUENCY = 1e-3, 1.0
+# Neighbours in one beam have TOAs within a spin period of each other, but hardly ever this close.
+IDENTICAL_TIME, IDENTICAL_SHARE = 1e-5, 0.1
 # Enterprise gives a pulsar with a B name and ecliptic coordinates its place at the equinox of 1950.
 FROM_1950 = np.array(
     [
@@ -37,6 +41,7 @@ class _DataSet:
 
     name: str
     root: str
+    suffix: str
     member: str
     places: Array
     psr: Any
@@ -86,35 +91,53 @@ def _read(collection: Any) -> _DataSet:
     name, psr = collection.psrname, pulsar_of(collection)
     parts = NAME.fullmatch(name)
     root, suffix = parts.groups() if parts else (name, "")
-    letters = "[A-Z](?![A-Z])|[a-c][a-z](?![a-z])" if root in CROWDED_CLUSTERS else "[A-Z](?![A-Z])"
-    member = re.match(letters, suffix)
+    letters = "[A-Z]|[a-c][a-z]" if root in CROWDED_CLUSTERS else "[A-Z]"
+    # The first letter of a word, such as Arecibo, names no member.
+    member = re.match(f"({letters})(?![A-Za-z])", suffix)
     place = np.asarray(getattr(psr, "pos", ()), dtype=float)
     known = place.shape == (3,) and np.isfinite(place).all() and place.any()
     places = np.array([place, FROM_1950 @ place] if known and "B" in name else [place] if known else [])
-    return _DataSet(name, root.lstrip("BJ"), member[0] if member else "", places, psr, collection._residuals)
+    return _DataSet(name, root.lstrip("BJ"), suffix, member[0] if member else "", places, psr, collection._residuals)
 
 
 def _evidence(first: _DataSet, second: _DataSet) -> str:
     """Why two data sets are of one pulsar; empty if they are not."""
     if not (len(first.places) and len(second.places)):
         same_name = (first.root, first.member) == (second.root, second.member)
-        return "their names have the same coordinates" if same_name else ""
+        if same_name or (first.root == second.root and _have_identical_toas(first.psr, second.psr)):
+            return "their names have the same coordinates"
+        return ""
     separation = np.sqrt(((first.places[:, None] - second.places) ** 2).sum(axis=-1).min())
     if separation > SAME_PLACE:
         return ""
     if np.array_equal(first.residuals, second.residuals):
         return "they have the same place and residuals"
-    neighbours = first.member != second.member
-    if neighbours and ((first.member and second.member) or separation > SAME_PLACE_IN_CLUSTER):
+    if _are_neighbours(first, second, separation):
         return ""
     return f"they are {separation / ARCSECOND:.2g} arcseconds apart"
 
 
-def _shared_toas(first: Any, second: Any) -> int:
+def _are_neighbours(first: _DataSet, second: _DataSet, separation: float) -> bool:
+    """Whether two data sets this close together are of different members of a globular cluster."""
+    if first.member and second.member:
+        apart = first.member != second.member and separation > SAME_POSITION
+    else:
+        # J1824-2452Agbt has no letter of its own, but is a data set of J1824-2452A.
+        one_letter = bool(first.member or second.member) and first.suffix[:1] != second.suffix[:1]
+        apart = one_letter and separation > SAME_PLACE_IN_CLUSTER
+    return apart and not _have_identical_toas(first.psr, second.psr)
+
+
+def _have_identical_toas(first: Any, second: Any) -> bool:
+    identical = _shared_toas(first, second, IDENTICAL_TIME)
+    return identical > 0 and identical > IDENTICAL_SHARE * min(len(first.toas), len(second.toas))
+
+
+def _shared_toas(first: Any, second: Any, within: float = SAME_TIME) -> int:
     if first is None or second is None:
         return 0
     order = np.argsort(second.toas)
     times, frequencies = second.toas[order], second.freqs[order]
-    starts, stops = np.searchsorted(times, [first.toas - SAME_TIME, first.toas + SAME_TIME])
+    starts, stops = np.searchsorted(times, [first.toas - within, first.toas + within])
     candidates = np.flatnonzero(stops > starts)
     return sum(np.abs(frequencies[starts[i] : stops[i]] - first.freqs[i]).min() < SAME_FREQUENCY for i in candidates)

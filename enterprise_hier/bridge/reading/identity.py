@@ -1,4 +1,4 @@
-"""Fingerprints of a PTA's likelihood, from its structure and data. Nothing is evaluated at trial points."""
+"""Fingerprints of a PTA's likelihood, from its structure and data, and from what users' own functions return."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 from enterprise.signals import signal_base
 
 from ...likelihood.fingerprint import Fingerprint
+from .behaviour import correlation_behaviour, signal_behaviour
 from .caches import common_groups, lasting
 from .contents import Contents, closed_over
 from .pinning import PinnedBasis
@@ -36,14 +37,21 @@ def correlation_fingerprint(pta: Any, constants: Mapping[str, Any]) -> Fingerpri
     for signals in common_groups(pta):
         first = min(signals, key=lambda signal: signal.psrname)
         places = {signal.psrname: contents(getattr(signal, "_psrpos", None)) for signal in signals}
+        returned = correlation_behaviour(signals, constants)
         overlap = contents(getattr(first, "_orf", None))
-        groups.append(Fingerprint.of([_signal(first, contents, constants), overlap, places]))
+        groups.append(Fingerprint.of([_signal(first, contents, constants), overlap, returned, places]))
     groups.sort(key=lambda group: group.structure)
     stock = type(pta) is signal_base.PTA
     return Fingerprint.of([groups, contents(pta.lnlikelihood), None if stock else contents(type(pta))])
 
 
 def _signal(signal: Any, contents: Contents, constants: Mapping[str, Any]) -> list[Any]:
+    # Evaluated first, since a function may fill a global with its table on its first call.
+    returned = signal_behaviour(signal, constants)
+    return [*_structure(signal, contents, constants), *returned]
+
+
+def _structure(signal: Any, contents: Contents, constants: Mapping[str, Any]) -> list[Any]:
     kind, state = type(signal), lasting(signal)
     if is_stock(signal, *PLAIN_PROCESSES) and not signal._coefficients:
         return _process(signal, contents, constants)

@@ -67,7 +67,7 @@ def refuse_random_signals(pta: Any, values: Mapping[str, Any]) -> None:
     """Refuse a signal that gives two answers at the point `values`, for then there is no likelihood to sample."""
     for collection in pta._signalcollections:
         for signal in filter(_may_be_random, collection._signals):
-            if not all(map(_agree, _outputs(signal_copy(signal), values), _outputs(signal_copy(signal), values))):
+            if not all(map(_agree, outputs(signal_copy(signal), values), outputs(signal_copy(signal), values))):
                 raise InputError(
                     f"The signal {signal.signal_id} of {collection.psrname} gives different values for the same "
                     "parameters. Draw its random numbers once, outside its function, or give it a seed (pseed)."
@@ -109,7 +109,8 @@ def _has_random_basis(signal: Any) -> bool:
         return digest(_get_state()) != before or not _agree(copies[0]._basis, copies[1]._basis)
 
 
-def _outputs(signal: Any, values: Mapping[str, Any]) -> list[Any]:
+def outputs(signal: Any, values: Mapping[str, Any]) -> list[Any]:
+    """Copies of all the arrays and numbers that a signal gives at the point `values`."""
     with np.errstate(all="ignore"):
         found = [get(values) for get in (signal.get_basis, signal.get_phi, signal.get_delay, signal.get_ndiag)]
         found.append(signal.get_logsignalprior(values))

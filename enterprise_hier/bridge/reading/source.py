@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from ...likelihood.fingerprint import Fingerprint
 from ...likelihood.spectra import Process
 from ...likelihood.terms import Term
 from ...support.arrays import Array, digest
-from .caches import private_copy, subset
+from .caches import common_signals, private_copy, subset
 from .common import read_coupling
 from .duplicates import checked_groups, refuse_duplicates
 from .evaluation import Arguments, NotDirect, Points, PTALikelihood, flat_names
@@ -34,6 +35,10 @@ from .wideband import centre_dms
 STOCK_LIKELIHOODS = (signal_base.LogLikelihood, getattr(signal_base, "LogLikelihoodDenseCholesky", None))
 
 
+class Uncorrelated:
+    """Marks the class of a common signal that was parted from the other pulsars' on purpose."""
+
+
 class Source:
     """A private copy of a PTA, and what can be read from it without evaluating anything.
 
@@ -43,6 +48,8 @@ class Source:
         The Enterprise parameters that the likelihood sees, by name.
     names
         Their entries in `param_names`, in Enterprise's order.
+    pta_names
+        The user's own `param_names`, with any hyperparameters that the PTA declares.
     owners
         For each of `names`, its pulsar; None for a common parameter.
     """
@@ -53,6 +60,7 @@ class Source:
         self.pulsars: list[str] = list(pta.pulsars)
         check_settings(pta)
         _check_pulsars(pta)
+        _check_common_signals(pta)
         self.same_pulsar = checked_groups(same_pulsar, self.pulsars)
         refuse_duplicates(pta, self.same_pulsar)
         self.pta = private_copy(pta)
@@ -61,6 +69,7 @@ class Source:
         self.parameters, users = _parameters(self.pta)
         self.arguments = Arguments(self.parameters.values(), self.constants)
         self.names = self.arguments.names
+        self.pta_names: list[str] = list(pta.param_names)
         if not self.names:
             raise InputError("The PTA has no free parameters, so there is nothing to sample.")
         self.shared = {name for name in self.names if len(users[name]) > 1}
@@ -206,6 +215,22 @@ def _check_pulsars(pta: Any) -> None:
             raise InputError(f"{collection.psrname} has {len(bad)} non-finite residuals, the first at TOA {bad[0]}.")
         if not white_signals(collection):
             raise InputError(f"{collection.psrname} has no white noise. Add white_signals.MeasurementNoise.")
+
+
+def _check_common_signals(pta: Any) -> None:
+    """Enterprise correlates only the signals of one class, and each call of a signal's factory makes a new class."""
+    by_name = defaultdict(list)
+    for signals in common_signals(pta):
+        if not isinstance(signals[0], Uncorrelated):
+            by_name[signals[0].signal_id].append({signal.psrname for signal in signals})
+    for name, groups in by_name.items():
+        for first, second in combinations(groups, 2):
+            if first.isdisjoint(second):
+                raise InputError(
+                    f"The common signal {name!r} was made once for {min(first)} and again for {min(second)}, so "
+                    "Enterprise would leave them uncorrelated. Make it once, before the loop over pulsars, and add "
+                    "that one to every pulsar's model. Processes that are meant to be independent need different names."
+                )
 
 
 def _checked_constants(pta: Any) -> dict[str, Any]:

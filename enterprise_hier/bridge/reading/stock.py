@@ -20,6 +20,11 @@ def stock_name(function: Any) -> str | None:
     return inner.__name__ if stock and not function._funcs else None  # type: ignore[union-attr]
 
 
+def is_wholly_stock(function: Any) -> bool:
+    """Whether a `Function` is Enterprise's own, and was given no function that may be a user's."""
+    return stock_name(function) is not None and not any(map(callable, function._defaults.values()))
+
+
 def by_key(functions: Any) -> dict[str, Any]:
     """A signal's functions by the keys of its selection. A common signal has one function and no selection."""
     return functions if isinstance(functions, dict) else {"": functions}

@@ -1,4 +1,4 @@
-"""Whether two results, or a result and a model, are of the same data."""
+"""Whether two results or models are of the same data."""
 
 from ..errors import InputError
 from ..results.description import Description
@@ -19,7 +19,7 @@ def require_same_data(first: Description, second: Description) -> None:
 
 
 def require_comparable_evidences(first: Description, second: Description) -> None:
-    """A timing model's prior is improper, so its constant cancels only between runs that have the same one."""
+    """A timing model's prior is improper, so its constant cancels only between models that have the same one."""
     require_same_data(first, second)
     for pulsar, ours in first.data.items():
         theirs = second.data[pulsar]
@@ -30,7 +30,7 @@ def require_comparable_evidences(first: Description, second: Description) -> Non
         else:
             continue
         raise InputError(
-            f"The timing model of {pulsar} {fault} in the two runs, which shifts ln Z by an arbitrary amount. "
+            f"The timing model of {pulsar} {fault} in the two models, which shifts ln Z by an arbitrary amount. "
             "Build both with the same timing model."
         )
 
