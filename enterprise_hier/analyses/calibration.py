@@ -12,13 +12,13 @@ from scipy import stats
 from ..engines.engine import Engine
 from ..engines.registry import choose
 from ..engines.sampling import check_settings, sample
-from ..errors import InputError
 from ..execution.progress import Progress
 from ..execution.runner import Parcel, Runner, Task
 from ..model import Model
 from ..plotting.labels import Labels, label
 from ..results.result import Result
 from ..results.summary import text_table
+from ..support.arguments import whole_number
 from ..support.arrays import Array
 from ..support.files import PathLike
 from .simulation import simulate
@@ -103,10 +103,7 @@ def calibrate(
     simulations are shared among `workers` or sent to `executor`.
     """
     check_settings(model, ess, seed, "cpu")
-    if not SIMULATIONS_RANGE[0] <= simulations <= SIMULATIONS_RANGE[1]:
-        raise InputError(
-            f"simulations must be from {SIMULATIONS_RANGE[0]} to {SIMULATIONS_RANGE[1]:,}, not {simulations}."
-        )
+    simulations = whole_number("simulations", simulations, *SIMULATIONS_RANGE)
     if not callable(sampler):
         choose(model, sampler)
     parcel = Parcel("model", (model, sampler if callable(sampler) else partial(_fit, sampler, ess)))

@@ -1,7 +1,6 @@
 """A result's draws as points of a model, once it is clear that they belong to it."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,11 +16,6 @@ from ..support.arrays import Array
 
 #: Values by name, as Enterprise takes them: a vector parameter may be one entry.
 Point = Mapping[str, Any]
-
-
-def require_count(name: str, value: Any, low: int, high: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
 
 
 def split_likelihood(model: Model) -> ArrayLikelihood:

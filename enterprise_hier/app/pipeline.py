@@ -102,7 +102,7 @@ def _run(run: Run, command: str, overwrite: bool) -> Result:
 def _sampled(run: Run, model: Model, command: str) -> Result:
     plan, sampling = run.plan, run.plan.config.sampling
     result = run.sample(model, build_sampler(sampling), sampling.ess, sampling.seed, "main")
-    return result.with_run(RunFacts(command, str(plan.path), plan.text))
+    return result.with_run(RunFacts(command, str(plan.path), plan.text, signal_lines(run.built.notes)))
 
 
 def _unfinished_result(run: Run) -> Result:

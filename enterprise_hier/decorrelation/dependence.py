@@ -10,6 +10,7 @@ from ..model import Model
 from ..plotting.labels import Labels, label
 from ..results.result import Result
 from ..results.summary import text_table
+from ..support.arguments import whole_number
 from ..support.arrays import Array, Seed
 from ..support.files import PathLike
 from .metrics import explained_variance
@@ -66,8 +67,7 @@ def independence(
     tilde
         Where there are both, use Λ̃ rather than Λ.
     """
-    if not DRAWS_RANGE[0] <= draws <= DRAWS_RANGE[1]:
-        raise InputError(f"draws must be from {DRAWS_RANGE[0]} to {DRAWS_RANGE[1]:,}, not {draws}.")
+    draws = whole_number("draws", draws, *DRAWS_RANGE)
     if isinstance(model_or_result, Model):
         prior, description = model_or_result.prior, model_or_result.describe()
         samples = prior.outputs(prior.sampled_as.sample(draws, seed))

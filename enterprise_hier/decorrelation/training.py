@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from ..errors import InputError
 from ..model import Model
 from ..priors.hierarchy import Hierarchy
+from ..support.arguments import generator
 from ..support.arrays import Array, Seed
 from ..support.files import PathLike
 from .flow_files import read_flows, write_flows
@@ -85,7 +86,7 @@ def decorrelate(
     if not isinstance(chosen, Recipe):
         raise InputError(f"recipe must be 'tuned', 'paper' or a Recipe, not {recipe!r}.")
     with threadpool_limits(1):
-        flows = _train(block, projection, chosen, np.random.default_rng(seed))
+        flows = _train(block, projection, chosen, generator(seed))
     return DecorrelatedModel.of(model, flows, exact=True)
 
 

@@ -25,7 +25,9 @@ EXCLUSION_DRAWS = 2000
 def make_result(model: Model, estimate: Estimate, least_ess: float, seed: int, rng: np.random.Generator) -> Result:
     """Resample `estimate` to equal weights, and add what later analyses need without the model."""
     values, ess = _resampled(estimate, least_ess, rng)
-    paths = {pulsar: dict(path) for pulsar, path in model.likelihood.paths.items()}
+    paths = {
+        pulsar: {"path": path["path"], "reason": path["reason"]} for pulsar, path in model.likelihood.paths.items()
+    }
     diagnostics = estimate.diagnostics | Diagnostics(**vars(estimate.checks), likelihood=paths)
     result = Result(
         samples=model.prior.outputs(values),

@@ -25,7 +25,7 @@ class Chart:
     def of(cls, prior: Prior, draws: Array, names: Sequence[str] | None = None) -> "Chart":
         """A chart for `names` (by default all), scaled to `draws` from the prior."""
         names = prior.names if names is None else names
-        roots = prior.hierarchy.roots() if prior is prior.hierarchy else {}
+        roots = prior.hierarchy.roots() if prior.is_hierarchy else {}
         references: dict[Distribution, list[tuple[str]]] = {}
         for name, column in zip(names, positions(names, prior.names), strict=True):
             reference = _reference(roots.get(name), prior.bounds[column], draws[:, column])

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,13 @@ from .terms import Term
 CHUNK_VALUES, CHUNK_POINTS = 2**24, 8192
 
 
+class LikelihoodPath(TypedDict):
+    """How one pulsar's likelihood is computed, and why. Users see it as a dictionary."""
+
+    path: Literal["direct", "enterprise"]
+    reason: str
+
+
 class Likelihood(ABC):
     """ln L as a function of the physical parameters `names`.
 
@@ -27,7 +35,7 @@ class Likelihood(ABC):
     """
 
     names: tuple[str, ...]
-    paths: Mapping[str, Mapping[str, str]]
+    paths: Mapping[str, LikelihoodPath]
 
     @abstractmethod
     def __call__(self, x: Array, device: str = "cpu") -> Array:
@@ -51,7 +59,7 @@ class ArrayLikelihood(Likelihood):
         names: Sequence[str],
         terms: Sequence[Term],
         coupling: Coupling | None,
-        paths: Mapping[str, Mapping[str, str]],
+        paths: Mapping[str, LikelihoodPath],
     ) -> None:
         self.names, self.terms, self.paths = tuple(names), tuple(terms), paths
         self.common = CommonStage(names, [term.common for term in terms], coupling)

@@ -104,6 +104,11 @@ class Prior(ABC):
         return self.exact_from_unit(generator(seed).random((n, len(self.names))))
 
     @property
+    def is_hierarchy(self) -> bool:
+        """Whether this is `hierarchy` itself, a product of factors, and not that in other coordinates."""
+        return self is self.hierarchy
+
+    @property
     def sampled_as(self) -> "Prior":
         """The same distribution in the coordinates where it is simplest to sample."""
         return self

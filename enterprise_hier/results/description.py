@@ -86,6 +86,8 @@ class RunFacts(Record):
     command: str
     config_path: str
     config: str
+    #: How the config's signals were built, in words: each basis's span and frequencies, and the EQUAD convention.
+    signals: list[str] | None = None
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,7 @@ def method_lines(facts: Diagnostics) -> list[str]:
     return lines
 
 
-def path_lines(paths: Mapping[str, Mapping[str, str]]) -> list[str]:
+def path_lines(paths: Mapping[str, Mapping[str, Any]]) -> list[str]:
     """One line for each way in which pulsars' likelihoods are computed."""
     pulsars = defaultdict(list)
     for pulsar, path in paths.items():

@@ -19,9 +19,11 @@ def generator(seed: Seed) -> np.random.Generator:
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
     """`value` as an integer from `low` to `high`. It may be written as 1e3."""
-    if not (isinstance(value, Real) and low <= float(value) <= high and float(value).is_integer()):
+    if isinstance(value, bool) or not (
+        isinstance(value, Real) and low <= float(value) <= high and float(value).is_integer()
+    ):
         raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
-    return int(float(value))
+    return int(value)  # type: ignore[call-overload]
 
 
 def require_level(level: Any) -> None:

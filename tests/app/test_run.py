@@ -32,6 +32,7 @@ def test_a_run_writes_the_right_result_and_never_overwrites_it(folder, capsys):
     cases.assert_matches(eh.Result.load(out / "result.nc"), cases.array_truth(cases.small_array("hd")))
     page = (out / "report.html").read_text()
     assert all(part in page for part in ("Converged.", "Shrinkage", "Prior sensitivity", "ln Z =", "--seed 1"))
+    assert "red_noise (all 3 pulsars): " in page
 
     before = (out / "result.nc").read_bytes()
     assert cli.main([*run, "--seed", "2"]) == 2

@@ -13,9 +13,11 @@ from ...errors import InputError, SamplingError
 from ...model import Model
 from ...plotting.labels import is_hyperparameter
 from ...results.result import Result
+from ...results.same_prior import has_same_prior
 from ...results.summary import correlation_names, signal_name, text_table
+from ...support.arguments import generator, whole_number
 from ...support.files import PathLike
-from ..matching import columns, require_count, require_same_pulsars, split_likelihood
+from ..matching import columns, require_same_pulsars, split_likelihood
 from .common_process import CommonProcess, correlated_processes, find_process
 from .correlation_dropout import CorrelationDropout
 from .process_dropout import process_ratios
@@ -103,10 +105,9 @@ def dropout(
     likelihood = split_likelihood(model)
     require_same_pulsars(result, model)
     _require_same_prior(result, model)
-    require_count("draws", MAX_DRAWS if draws is None else draws, LEAST_DRAWS, MAX_DRAWS)
-    require_count("refits", refits, 0, 1000)
-    require_count("seed", 0 if seed is None else seed, 0, 2**64)
-    rng, correlated = np.random.default_rng(seed), correlated_processes(likelihood)
+    draws = None if draws is None else whole_number("draws", draws, LEAST_DRAWS, MAX_DRAWS)
+    refits = whole_number("refits", refits, 0, 1000)
+    rng, correlated = generator(seed), correlated_processes(likelihood)
     same_model = _has_same_correlations(result, model)
 
     from ...bridge.reading.dropping import without_correlations
@@ -183,7 +184,7 @@ def _collected(kind: str, ratios: Mapping[str, Ratio], refitted: list[str]) -> D
 def _require_same_prior(result: Result, model: Model) -> None:
     prior, sampled = model.prior.hierarchy, result.records.description.prior.factors
     if sampled:
-        same = sampled == model.describe().prior.factors
+        same = has_same_prior(result, model)
     else:
         # Of another program's chain, all that is known is what it holds: populations would add to that.
         added = result.samples.keys() - {*prior.names, *model.names}

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import InputError
+from ...support.arguments import whole_number
 from ...support.arrays import Array, Index
-from ..matching import require_count
 
 DEFAULT_BINS = 15
 # The largest covariance matrix that is formed has this many rows.
@@ -62,7 +62,7 @@ class Pairs:
         least = math.ceil(len(self) / MAX_PAIRS)
         if bins is None:
             bins = max(min(DEFAULT_BINS, math.ceil(math.sqrt(len(self)))), least)
-        require_count("bins", bins, least, len(self))
+        bins = whole_number("bins", bins, least, len(self))
         rows = []
         for chosen in np.array_split(np.argsort(self.angles), bins):
             errors = self.errors[chosen]

@@ -9,9 +9,10 @@ from scipy import stats
 from ...errors import InputError
 from ...model import Model
 from ...results.result import Result
+from ...support.arguments import generator, whole_number
 from ...support.arrays import Array, chunks
 from ...support.files import PathLike
-from ..matching import Point, physical_points, require_count
+from ..matching import Point, physical_points
 from .nulls import Averages, PhaseShifts, SkyScrambles
 from .orfs import ORFS, TITLES, orf_names
 from .products import MAX_DRAWS, Search
@@ -124,12 +125,11 @@ def significance(
     orfs, search = orf_names(orf), Search.of(model, signal, gamma)
     if null == "sky" and "monopole" in orf:
         raise InputError("A monopole is the same wherever the pulsars are, so no scramble changes it. Use 'phase'.")
-    require_count("count", count, *COUNT_RANGE)
-    require_count("draws", draws, 1, MAX_DRAWS)
-    require_count("seed", 0 if seed is None else seed, 0, 2**64)
+    count = whole_number("count", count, *COUNT_RANGE)
+    draws = whole_number("draws", draws, 1, MAX_DRAWS)
     x, (pattern,) = physical_points(result, model, draws), distinct_patterns(orfs, search.cosines)
 
-    rng, averages = np.random.default_rng(seed), Averages.of(search, x, pattern, workers)
+    rng, averages = generator(seed), Averages.of(search, x, pattern, workers)
     source = PhaseShifts(averages, pattern) if null == "phase" else SkyScrambles(averages, ORFS[orf])
     sizes = [part.stop - part.start for part in chunks(count, BLOCK)]
     blocks = zip(sizes, rng.spawn(len(sizes)), strict=True)

@@ -11,9 +11,10 @@ from ...errors import InputError
 from ...model import Model
 from ...results.result import Result
 from ...results.summary import text_table
+from ...support.arguments import whole_number
 from ...support.arrays import Array, positions
 from ...support.files import PathLike
-from ..matching import Point, physical_points, require_count
+from ..matching import Point, physical_points
 from .orfs import ORFS, TITLES, orf_names
 from .pairs import Bins, Pairs
 from .products import MAX_DRAWS, Products, Search, unit_power_law
@@ -107,7 +108,7 @@ def optimal_statistic(
         How many threads to use; by default one for each core.
     """
     orfs, search = orf_names(orf), Search.of(model, signal, gamma)
-    require_count("draws", draws, 1, MAX_DRAWS)
+    draws = whole_number("draws", draws, 1, MAX_DRAWS)
     x, patterns = physical_points(result, model, draws), distinct_patterns(orfs, search.cosines)
     fits = search.each_batch(lambda products: fit(products, patterns), x, workers)
     squares, errors = map(np.concatenate, zip(*fits, strict=True))

@@ -7,10 +7,10 @@ from typing import TypeVar
 from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
-from ..matching import require_count
-
 Item = TypeVar("Item")
 Output = TypeVar("Output")
+
+from ...support.arguments import whole_number
 
 MAX_THREADS = 1024
 # More threads than this would mostly wait for Python's lock.
@@ -20,6 +20,6 @@ DEFAULT_THREADS = 8
 def in_threads(function: Callable[[Item], Output], items: Iterable[Item], workers: int | None) -> list[Output]:
     """`function` of each item, in order. With one BLAS thread each, the rounding does not depend on `workers`."""
     count = min(cpu_count(), DEFAULT_THREADS) if workers is None else workers
-    require_count("workers", count, 1, MAX_THREADS)
+    count = whole_number("workers", count, 1, MAX_THREADS)
     with threadpool_limits(1), ThreadPoolExecutor(count) as threads:
         return list(threads.map(function, items))

@@ -28,7 +28,7 @@ def check_prior(result: Result, model: Model, rng: np.random.Generator) -> None:
     """Refuse a new prior that may reach where the old draws could not."""
     description, _, tables = result.records
     new = model.prior.sampled_as
-    if new is not new.hierarchy or set(description.sampled_names) != set(new.names):
+    if not new.is_hierarchy or set(description.sampled_names) != set(new.names):
         raise NotCovered("the two models have different parameters")
     if not len(tables.log_prior):
         raise NotCovered("the result keeps no prior densities")

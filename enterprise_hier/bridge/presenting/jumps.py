@@ -30,7 +30,8 @@ class HierarchyJumps:
         exact = prior.sampled_as
         governed = {name for factor in prior.hierarchy.factors if factor.parents for name in factor.names}
         self._signals = [members for names in signals if (members := governed.intersection(names))]
-        self._families = [_Moves(exact, family) for family in exact.families()] if isinstance(exact, Hierarchy) else []
+        families = exact.hierarchy.families() if exact.is_hierarchy else []
+        self._families = [_Moves(exact.hierarchy, family) for family in families]
 
     def weighted(self) -> list[tuple[Jump, int]]:
         """Each jump with its weight, beside the 20 that PTMCMCSampler gives each of its own."""

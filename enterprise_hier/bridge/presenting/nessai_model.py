@@ -8,7 +8,7 @@ from nessai.model import Model
 from scipy.special import ndtr
 
 from ...errors import SamplingError
-from ...priors.hierarchy import Hierarchy, Prior
+from ...priors.hierarchy import Prior
 from ...support.arrays import Array, positions
 
 # Stands for a likelihood of zero, since nessai cannot take the quantiles of -inf.
@@ -49,8 +49,8 @@ class NessaiModel(Model):
         return self._with_values(x, self._prior.from_unit(self.to_array(x)))
 
     def to_unit_hypercube(self, x: Any) -> Any:
-        if isinstance(self._prior, Hierarchy) and all(f.population.dim == 1 for f in self._prior.factors):
-            return self._with_values(x, self._prior.to_unit(self.to_array(x)))
+        if self._prior.is_hierarchy and all(f.population.dim == 1 for f in self._prior.hierarchy.factors):
+            return self._with_values(x, self._prior.hierarchy.to_unit(self.to_array(x)))
         raise NotImplementedError("This prior has no map to the unit cube; nessai's samplers do not need one.")
 
     def new_point(self, N: int = 1) -> Any:

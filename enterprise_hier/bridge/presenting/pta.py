@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from ...likelihood.array import ArrayLikelihood, Likelihood
+from ...likelihood.array import Likelihood
 from ...likelihood.incremental import IncrementalLikelihood
 from ...priors.hierarchy import Prior
 from ...results.description import Description
@@ -34,7 +34,7 @@ class PosteriorPTA:
 
     def __init__(self, prior: Prior, likelihood: Likelihood, source: Source) -> None:
         self._prior, self._physical = prior, positions(likelihood.names, prior.names)
-        self._likelihood = IncrementalLikelihood(likelihood) if isinstance(likelihood, ArrayLikelihood) else likelihood
+        self._likelihood = IncrementalLikelihood(likelihood.by_pulsar) if likelihood.by_pulsar else likelihood
         self._log_prior = lru_cache(8)(lambda values: float(prior.log_prob(np.frombuffer(values)[None])[0]))
         self._source, self._whole_likelihood = source, likelihood
         self.pulsars = list(source.pulsars)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import InputError
+from ...likelihood.array import LikelihoodPath
 from ...likelihood.grams import NO_PARAMETERS, FixedGram, Gram
 from ...likelihood.interpolation import interpolated
 from ...likelihood.moving import ChromaticBasis, FixedNoise, Motion, MovingGram, Noise
@@ -27,7 +28,7 @@ class Reading(NamedTuple):
     gram: Gram
     columns: Mapping[Any, Index]
     extra: list[Process]
-    path: dict[str, str]
+    path: LikelihoodPath
 
 
 def not_finite(pulsar: str) -> InputError:
@@ -57,7 +58,7 @@ def read_gram(collection: Any, constants: Mapping[str, Any], shared: Collection[
     if free:
         reason = "white noise of a custom form" if known else "a custom kind of signal"
         return Reading(gram, collection._idx, [], {"path": "enterprise", "reason": reason})
-    path = {"path": "direct", "reason": "fixed white noise and bases"}
+    path: LikelihoodPath = {"path": "direct", "reason": "fixed white noise and bases"}
     return Reading(FixedGram(float(offsets[0]), matrices[0]), collection._idx, [], path)
 
 
@@ -80,7 +81,7 @@ def _read_direct(
     count = timing.shape[1]
     flat = LogLinearSpectrum((), np.full(count, np.log(TIMING_VARIANCE)), np.empty((0, count)))
     extra = [Process(flat, basis.shape[1] + np.arange(count))] if count else []
-    path = {"path": "direct", "reason": _in_words(noise, motion)}
+    path: LikelihoodPath = {"path": "direct", "reason": _in_words(noise, motion)}
     return Reading(_assembled(noise, fixed, motion), {signal: columns[signal] for signal in signals}, extra, path)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ...likelihood.array import LikelihoodPath
 from ...likelihood.spectra import LogLinearSpectrum, Process, Spectrum
 from ...likelihood.terms import Term
 from ...support.arrays import Array
@@ -19,7 +20,7 @@ LOG_LINEAR = {"powerlaw", "powerlaw_genmodes", "free_spectrum", "ecorr_basis_pri
 
 def read_term(
     collection: Any, constants: Mapping[str, Any], shared: Collection[str], correlated: Collection[Any], points: Points
-) -> tuple[Term, dict[Any, Process], dict[str, str]]:
+) -> tuple[Term, dict[Any, Process], LikelihoodPath]:
     """A pulsar's term, the process of each of its signals, and the path that the term takes."""
     reading, processes = read_gram(collection, constants, shared, points), {}
     for signal, columns in reading.columns.items():

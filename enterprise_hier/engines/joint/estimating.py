@@ -130,7 +130,7 @@ def _estimate(job: Job, start: JointStart, leads: Array) -> tuple[Estimate, int]
     state, (found, batches) = estimate(state, job.goal, rng, progress)
 
     pulsar, *others = job.likelihood.paths
-    if not others and prior is prior.hierarchy and state.integrand.outer_names == job.likelihood.names:
+    if not others and prior.is_hierarchy and state.integrand.outer_names == job.likelihood.names:
         pools = {pulsar: (job.likelihood.names, [state.integrand.pool(batch) for batch in batches])}
         found = replace(found, tables=pool_tables(pools, prior, start.prior_draws, rng))
     return found, state.sampler.rounds

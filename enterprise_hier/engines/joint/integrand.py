@@ -88,7 +88,7 @@ class JointIntegrand(Integrand[JointBatch]):
         cls, prior: Prior, likelihood: RemoteLikelihood, values: Array, weights: Array, rng: np.random.Generator
     ) -> "JointIntegrand":
         """With its hyperparameters' proposals fitted to the weighted draws `values`."""
-        families = prior.hierarchy.families() if prior is prior.hierarchy else []
+        families = prior.hierarchy.families() if prior.is_hierarchy else []
         families = [family for family in families if not set(family.hyper.names) & set(likelihood.names)]
         hyperpriors = [Hyperprior.of(family.hyper, rng) for family in families]
         marginalisers = []

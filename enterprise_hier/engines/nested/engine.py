@@ -48,7 +48,7 @@ class Nested(Engine):
         return None
 
     def claim(self, prior: Prior) -> str | None:
-        if prior is not prior.hierarchy and len(prior.names) <= tuning.MAX_FLOW_DIMENSIONS:
+        if not prior.is_hierarchy and len(prior.names) <= tuning.MAX_FLOW_DIMENSIONS:
             return "a decorrelated model is drawn through its flows"
         return None
 

@@ -90,7 +90,7 @@ def _why_it_does_not_split(prior: Prior, likelihood: Likelihood) -> str | None:
     """What keeps the pulsars from being independent given the outer parameters, or makes either part too large."""
     if likelihood.by_pulsar is None:
         return f"its likelihood goes through Enterprise as a whole ({next(iter(likelihood.paths.values()))['reason']})"
-    if prior is not prior.hierarchy:
+    if not prior.is_hierarchy:
         return "its prior is an uncorrected flow, which has no factor for each pulsar"
     shared = likelihood.by_pulsar.shared_names
     home: dict[str, str] = {}
