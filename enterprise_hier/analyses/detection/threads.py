@@ -7,10 +7,11 @@ from typing import TypeVar
 from loky import cpu_count
 from threadpoolctl import threadpool_limits
 
+from ...support.arguments import whole_number
+
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
-from ...support.arguments import whole_number
 
 MAX_THREADS = 1024
 # More threads than this would mostly wait for Python's lock.
