@@ -1,6 +1,5 @@
 """Worker processes on this machine."""
 
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -15,17 +14,17 @@ class LocalWorkers:
     """A process pool. `ready` is done once a worker has imported what `function` needs."""
 
     def __init__(self, count: int, function: Callable[..., Any]) -> None:
-        self._threads_before = set(threading.enumerate())
         self.executor = loky.ProcessPoolExecutor(count, timeout=IDLE_SECONDS, env={"OMP_NUM_THREADS": "1"})
         self.ready = self.executor.submit(_receive, function)
 
     def stop(self) -> None:
+        queue = self.executor._call_queue
         self.executor.shutdown(kill_workers=True)
         # loky does not wait for the thread that feeds its queue. That thread holds the queue's semaphores,
-        # and if the script ends first, they are reported as leaked.
-        for thread in set(threading.enumerate()) - self._threads_before:
-            if thread.name == "QueueFeederThread":
-                thread.join(FEEDER_SECONDS)
+        # and if the script ends first, they are reported as leaked. It writes until no one can read.
+        queue._reader.close()
+        if queue._thread is not None:
+            queue._thread.join(FEEDER_SECONDS)
 
 
 def _receive(function: Callable[..., Any]) -> None:

@@ -106,7 +106,7 @@ def test_a_run_stopped_by_a_full_disk_goes_on_to_the_unbroken_result(sampler, tm
     def put_until_full(self, key, arrays):
         if len(written) == room:
             raise OSError(28, "No space left on device")
-        written.append(key)
+        written.append(self.path(key))
         put(self, key, arrays)
 
     monkeypatch.setattr(Checkpoint, "put", put_until_full)
@@ -114,7 +114,7 @@ def test_a_run_stopped_by_a_full_disk_goes_on_to_the_unbroken_result(sampler, tm
         with pytest.raises(OSError, match="No space"):
             eh.sample(model, checkpoint=tmp_path, **settings)
     room = None
-    next((tmp_path / "tasks").iterdir()).write_bytes(b"damaged")
+    written[-1].write_bytes(b"damaged")
     resumed = eh.sample(model, checkpoint=tmp_path, **settings | {"seed": None})
     assert len(written) == len(set(written)) + 1, "only the damaged task is repeated"
     assert_same(resumed, eh.sample(model, **settings))
