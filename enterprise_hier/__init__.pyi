@@ -6,6 +6,7 @@ from .analyses.detection.statistic import optimal_statistic as optimal_statistic
 from .analyses.figures import plot_populations as plot_populations
 from .analyses.figures import plot_shrinkage as plot_shrinkage
 from .analyses.outliers import leave_one_out as leave_one_out
+from .analyses.reconstruction import reconstruct as reconstruct
 from .analyses.reweighting.reweight import reweight as reweight
 from .analyses.sensitivity import sensitivity as sensitivity
 from .analyses.simulation import simulate as simulate

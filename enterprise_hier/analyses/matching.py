@@ -20,8 +20,7 @@ Point = Mapping[str, Any]
 
 def split_likelihood(model: Model) -> ArrayLikelihood:
     """The model's likelihood, which must have a term for each pulsar."""
-    if not isinstance(model, Model):
-        raise InputError(f"This needs a Model, such as Model(pta), not {type(model).__name__}.")
+    _require_model(model)
     likelihood = model.likelihood.by_pulsar
     if likelihood is None:
         reason = next(iter(model.likelihood.paths.values()))["reason"]
@@ -43,6 +42,20 @@ def physical_points(source: Result | Point, model: Model, draws: int) -> Array:
     return columns(source, model.physical_names, draws)
 
 
+def posterior_points(source: Result | Point, model: Model) -> Array:
+    """All of a result's draws, or one point. The result must be of the model's likelihood, correlations included."""
+    _require_model(model)
+    if isinstance(source, Mapping):
+        return _one_point(source, model)
+    _require_same_terms(source, model)
+    if not _same_correlations(source.records.description, model):
+        raise InputError(
+            "The result is not of this model: its correlations between pulsars differ. "
+            "Give the model that was sampled, or reweight the result to this one."
+        )
+    return columns(source, model.physical_names, len(source.draws(model.physical_names[0])))
+
+
 def columns(result: Result, names: Sequence[str], draws: int) -> Array:
     """The first `draws` of each of `names`, shape (draws, names)."""
     return _finite(np.column_stack([result.draws(name)[:draws] for name in names]), names)
@@ -50,9 +63,18 @@ def columns(result: Result, names: Sequence[str], draws: int) -> Array:
 
 def require_same_pulsars(result: Result, model: Model) -> None:
     """Refuse a result of other data or signals. Of another program's chain, only the names can be checked."""
+    split_likelihood(model)
+    _require_same_terms(result, model)
+
+
+def _require_model(model: Model) -> None:
+    if not isinstance(model, Model):
+        raise InputError(f"This needs a Model, such as Model(pta), not {type(model).__name__}.")
+
+
+def _require_same_terms(result: Result, model: Model) -> None:
     if not isinstance(result, Result):
         raise InputError(f"This takes a Result, not {type(result).__name__}. Load a file with Result.load first.")
-    split_likelihood(model)
     description = result.records.description
     if description.data:
         require_same_data(description, model.describe())
@@ -80,6 +102,12 @@ def _changed_pulsars(description: Description, model: Model) -> list[str]:
         for pulsar, facts in description.data.items()
         if sorted(map(signal_name, facts.signals)) != sorted(map(signal_name, model.data[pulsar].signals))
     ]
+
+
+def _same_correlations(description: Description, model: Model) -> bool:
+    if description.fingerprints:
+        return description.fingerprints.correlations.matches(model.fingerprints.correlations)
+    return all(sorted(facts.signals) == sorted(model.data[p].signals) for p, facts in description.data.items())
 
 
 def _one_point(point: Point, model: Model) -> Array:

@@ -52,14 +52,14 @@ class TotalCovariance:
             entries = [_own_entries(collection, starts[collection], values) for collection in collections]
             for group in self._pta._commonsignals.values():
                 columns = [starts[collection] + collection._idx[signal] for signal, collection in group.items()]
-                entries += self._cross_entries(list(group), columns, values)
+                entries += self.cross_entries(list(group), columns, values)
         left, right, covariances = (np.concatenate(parts) for parts in zip(*entries, strict=True))
         if np.array_equal(left, right):
             return bool((covariances >= 0).all())
         matrix = sparse.csr_array((covariances, (left, right)), shape=(edges[-1], edges[-1]))
         return bool((matrix.diagonal() >= 0).all()) and all(map(is_positive, _blocks(matrix)))
 
-    def _cross_entries(self, signals: list[Any], columns: list[Index], values: Mapping[str, Any]) -> list[Entries]:
+    def cross_entries(self, signals: list[Any], columns: list[Index], values: Mapping[str, Any]) -> list[Entries]:
         first, second = np.triu_indices(len(signals), 1)
         cross = self._cross(signals, first, second, values)
         left, right = np.array(columns)[first], np.array(columns)[second]

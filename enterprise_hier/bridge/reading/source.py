@@ -136,8 +136,7 @@ class Source:
         return found
 
     def _read_terms(self, pta: Any, points: Points) -> ArrayLikelihood:
-        stock_method = type(pta).get_lnlikelihood is signal_base.PTA.get_lnlikelihood
-        if not stock_method or pta.lnlikelihood not in STOCK_LIKELIHOODS:
+        if not has_stock_likelihood(pta):
             raise NotDirect("a custom likelihood")
         correlated = {signal for group in pta._commonsignals.values() for signal in group}
         terms: list[Term] = []
@@ -163,6 +162,11 @@ class Source:
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"pta": private_copy(self.pta)}
+
+
+def has_stock_likelihood(pta: Any) -> bool:
+    stock_method = type(pta).get_lnlikelihood is signal_base.PTA.get_lnlikelihood
+    return stock_method and pta.lnlikelihood in STOCK_LIKELIHOODS
 
 
 @contextmanager

@@ -49,7 +49,7 @@ def read_white_noise(collection: Any, basis_ecorrs: Sequence[Any]) -> WhiteNoise
         return None
     functions = [signal._ndiag[key] for signal in diagonal for key in signal._keys]
     terms = [_sources(function, FORMS.get(stock_name(function), ("unknown",))) for function in functions]
-    epochs = _kernel_epochs(collection) + [epoch for signal in basis_ecorrs for epoch in _basis_epochs(signal)]
+    epochs = _kernel_epochs(collection) + [epoch for signal in basis_ecorrs for epoch in basis_epochs(signal)]
     keys = [_key(source) for source in [*(source for term in terms for source in term), *(e for e, _ in epochs)]]
     errors = np.array(functions[0]._psr.toaerrs, dtype=float)
     if None in keys or not (errors > 0).all():
@@ -96,7 +96,7 @@ def _kernel_epochs(collection: Any) -> list[tuple[Any, Index]]:
     return [(s._params[key], toas) for s in white_signals(collection) for key, toas in ecorr_epochs(s) or ()]
 
 
-def _basis_epochs(signal: Any) -> list[tuple[Any, Index]]:
+def basis_epochs(signal: Any) -> list[tuple[Any, Index]]:
     """The same for one signal of basis ECORR."""
     basis, epochs = signal.get_basis(), []
     for key, columns in signal._slices.items():
