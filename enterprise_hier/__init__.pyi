@@ -33,7 +33,9 @@ from .model import Model as Model
 from .populations import BivariateNormalPopulation as BivariateNormalPopulation
 from .populations import MixturePopulation as MixturePopulation
 from .populations import NormalPopulation as NormalPopulation
+from .populations import OptionalPopulation as OptionalPopulation
 from .populations import Population as Population
+from .populations import Trend as Trend
 from .populations import UniformPopulation as UniformPopulation
 from .priors.selection import Select as Select
 from .results.result import Result as Result

@@ -11,21 +11,18 @@ from threadpoolctl import threadpool_limits
 
 from .errors import InputError
 from .likelihood.array import Likelihood
-from .likelihood.signal_groups import SignalGroup
+from .likelihood.signal_groups import SignalGroup, optional_processes
 from .populations import Population
 from .priors.hierarchy import Prior
 from .results.description import Description, Fingerprints, PriorFacts, PulsarFacts
 from .support.arguments import whole_number
-from .support.arrays import Array, Seed, positions
+from .support.arrays import Array, Seed
 
 if TYPE_CHECKING:
     from .bridge.presenting.nessai_model import NessaiModel
     from .bridge.presenting.pta import PosteriorPTA
     from .bridge.reading.source import Source
 
-# The likelihood is checked against Enterprise at this many points, drawn between these quantiles of the prior.
-# In a prior's loud corners, both sides of that check would be mostly rounding error.
-TRIAL_POINTS, TRIAL_QUANTILES = 3, (0.25, 0.7)
 # Draws times parameters in one call of `sample_prior`: 2 GB.
 MAX_PRIOR_VALUES = 250_000_000
 
@@ -62,17 +59,17 @@ class Parts:
 
     @classmethod
     def read(cls, source: "Source", prior: Prior, replaced: dict[str, str]) -> "Parts":
+        from .bridge.reading.absence import check_absence
         from .bridge.reading.facts import likelihood_facts
         from .bridge.reading.groups import signal_groups
         from .bridge.reading.sky import sky_positions
+        from .bridge.reading.verification import trial_points
 
-        exact = prior.hierarchy
-        quantiles = np.random.default_rng(0).uniform(*TRIAL_QUANTILES, (TRIAL_POINTS, len(exact.names)))
-        trial = exact.from_unit(quantiles)[:, positions(source.names, exact.names)]
         # With one BLAS thread, the rounding (and so a seed's result) does not depend on the machine's cores.
         with threadpool_limits(1):
-            likelihood = source.read_likelihood(trial)
+            likelihood = source.read_likelihood(trial_points(prior, source.names))
             facts = likelihood_facts(source, likelihood)
+        check_absence(prior.hierarchy, likelihood)
         return cls(prior, replaced, likelihood, facts, sky_positions(source.pta), signal_groups(source.pta), source)
 
 
@@ -173,9 +170,11 @@ class Model:
 
     def with_populations(self, populations: Mapping[Any, Population] | None) -> "Model":
         """The same PTA under other populations, without reading its data again."""
+        from .bridge.reading.absence import check_absence
         from .bridge.reading.hierarchy import read_prior
 
         prior, replaced = read_prior(self.source, populations or {})
+        check_absence(prior.hierarchy, self.likelihood)
         return Model(replace(self.parts, prior=prior, replaced=replaced))
 
     def with_source(self, source: "Source") -> Self:
@@ -207,6 +206,7 @@ class Model:
             sampled_names=list(self.prior.sampled_as.names),
             prior=PriorFacts.from_dict(self.prior.describe()),
             replaced_priors=self.replaced,
+            optional=optional_processes(self.prior.hierarchy.optional, self.parts.groups) or None,
         )
 
     def __repr__(self) -> str:

@@ -66,13 +66,18 @@ class Comparison:
         width: "Width | None" = None,
     ) -> "Figure":
         """Overlaid posteriors of `names` (or patterns): by default, the first that the results share."""
+        from ..plotting.absent import with_absent_beside
         from ..plotting.figures import overlaid
         from ..plotting.style import finished
 
         first = next(iter(self.results.values()))
         shown = first.select(names) if names else self._names()[:MAX_PANELS]
-        sets = {title: result.samples for title, result in self.results.items()}
-        return finished(overlaid(sets, shown, labels=labels, width=width), path)
+        optional = [name for name in shown if any(name in result.presence for result in self.results.values())]
+        sets = {title: (result.samples, result.ess) for title, result in self.results.items()}
+        moved, _, labels = with_absent_beside(optional, sets, {}, labels)
+        return finished(
+            overlaid({title: samples for title, (samples, _) in moved.items()}, shown, labels=labels, width=width), path
+        )
 
     def _names(self) -> list[str]:
         first, *others = self.results.values()
@@ -83,9 +88,12 @@ class Comparison:
         result = self.results[label]
         if name not in result.samples:
             return ""
-        low, median, high = (digits(value, 10 * result.samples[name].std()) for value in result.interval(name))
+        if not len(draws := result.if_present(name)):
+            return "absent"
+        low, median, high = (digits(value, 10 * draws.std()) for value in result.interval(name))
         shift = "" if label == next(iter(self.results)) else f" ({self.shifts[label][name]:+.2f})"
-        return f"{median} [{low}, {high}]{shift}"
+        chance = f" if present, {result.presence[result.switches[name]]:.0%}" if name in result.switches else ""
+        return f"{median} [{low}, {high}]{chance}{shift}"
 
 
 def compare(results: Mapping[str, Result] | Sequence[Result]) -> Comparison:

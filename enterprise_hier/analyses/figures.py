@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 
 from ..errors import InputError
 from ..plotting.labels import Labels, label
-from ..plotting.populations import Members, population_plot, shrinkage_plot
+from ..plotting.populations import Against, Members, population_plot, shrinkage_plot
 from ..plotting.style import Width, finished
+from ..results.prior_tables import trend_key
 from ..results.result import Result
 from ..results.same_data import require_same_data
 from ..results.tables import Groups, Tables
@@ -34,10 +35,23 @@ def plot_populations(
     """Each population's density with its 90% band, over the pulsars' medians and 90% intervals.
 
     With `fixed`, the result of the same PTA with no populations, the intervals are the pulsars' own.
+    An optional population is shown where it is present. A `Trend` adds a panel for each slope.
     """
     populations, bands = _members(result, fixed, labels), result.records.tables.bands
     shown = [(members, bands[name]) for name, members in populations.items()]
-    return finished(population_plot(shown, _fitting(width, len(shown))), path)
+    trends = [
+        Against(members, _property_label(slope, labels), *result.records.tables.trends[key])
+        for name, members in populations.items()
+        for slope in result.records.description.hyper_names
+        if (key := trend_key(slope, name)) in result.records.tables.trends
+    ]
+    return finished(population_plot(shown, _fitting(width, len(shown) + len(trends)), trends), path)
+
+
+def _property_label(slope: str, labels: Labels) -> str:
+    """The user's label under "<slope's name>_values", or one that names the slope."""
+    key = f"{slope}_values"
+    return label(key, labels) if key in (labels or {}) else f"Values for the slope {label(slope, labels)}"
 
 
 def plot_shrinkage(
@@ -102,6 +116,7 @@ def _members(result: Result, fixed: Result | None, labels: Labels) -> dict[str, 
         raise InputError("This needs a result of `sample` for a model with populations.")
     groups = result.tables if fixed is None else fixed_prior_tables(result, fixed)
     own, bounds, found = Tables.from_groups(groups).fixed_prior, _bounds(result), {}
+    presence = result.presence
     for population, names in _populations(result):
         intervals = np.array([own[name] for name in names if own]).reshape(-1, 3)
         # A file of the first release has the whole intervals alone.
@@ -110,10 +125,13 @@ def _members(result: Result, fixed: Result | None, labels: Labels) -> dict[str, 
         found[population] = Members(
             label=label(population, labels, 24),
             names=_member_labels(names, result.records.description.owners, labels),
-            pooled=quantiles(np.array([result.samples[name] for name in names]), INTERVAL).T,
+            pooled=np.array([result.interval(name) for name in names]),
             own=intervals,
             own_within=intervals if within is None else within[:, :3],
             shared_range=(lows.min(), highs.max()),
+            presence=np.array(
+                [presence[result.switches[name]] if name in result.switches else np.nan for name in names]
+            ),
         )
     return found
 
@@ -138,5 +156,7 @@ def _populations(result: Result) -> Iterator[tuple[str, list[str]]]:
 def _bounds(result: Result) -> Mapping[str, Array]:
     """The ends of each parameter's prior: infinite for a chain, which does not record them."""
     description, _, tables = result.records
-    ends = np.column_stack([tables.lower_bounds, tables.upper_bounds])
-    return defaultdict(lambda: np.array([-np.inf, np.inf]), zip(description.sampled_names, ends, strict=False))
+    ends = dict(
+        zip(description.sampled_names, np.column_stack([tables.lower_bounds, tables.upper_bounds]), strict=False)
+    )
+    return defaultdict(lambda: np.array([-np.inf, np.inf]), ends | tables.present_bounds)

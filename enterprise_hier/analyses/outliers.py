@@ -7,6 +7,7 @@ import numpy as np
 from ..errors import InputError
 from ..importance.hyperproposal import Hyperprior
 from ..model import Model
+from ..populations.trend import Trended
 from ..priors.hierarchy import Factor, Hierarchy
 from ..results.result import Result
 from ..results.same_prior import has_same_prior
@@ -60,25 +61,26 @@ def _predictive_quantiles(result: Result, prior: Hierarchy, factor: Factor, rng:
     population, count = factor.population, len(factor.members)
     hyper, log_base = _hyper_draws(result, prior, factor, rng)
     theta = np.column_stack([result.draws(name)[:POSTERIOR_DRAWS] for name in factor.names])
-    # A multivariate population has no CDF for each dimension, so draws from it stand in.
-    predicted = (
-        None
-        if population.dim == 1
-        else population.icdf(rng.random((len(log_base), PREDICTIVE_DRAWS, population.dim)), **hyper)
-    )
+    predicted = None if population.dim == 1 else _predicted(factor, hyper, len(log_base), rng)
     total = np.zeros((count, population.dim))
     for row in theta:
         x = row if predicted is None else row.reshape(count, -1)
         with np.errstate(all="ignore"):
             each = np.maximum(population.log_prob(x, **hyper), -1e6)
             below = (
-                population.cdf(x, **hyper)[..., None]
-                if predicted is None
-                else (predicted[:, None] < x[:, None]).mean(axis=2)
+                population.cdf(x, **hyper)[..., None] if predicted is None else (predicted < x[:, None]).mean(axis=2)
             )
         log_weights = (log_base + each.sum(axis=1))[:, None] - each
         total += np.einsum("kp,kpd->pd", np.exp(log_weights - log_sum_exp(log_weights, axis=0)), below)
     return total / len(theta)
+
+
+def _predicted(factor: Factor, hyper: dict, rows: int, rng: np.random.Generator) -> Array:
+    """Draws that stand in for a multivariate population's CDF, shape (rows, members or 1, draws, dim)."""
+    population = factor.population
+    u = rng.random((rows, PREDICTIVE_DRAWS, population.dim))
+    count = len(factor.members) if isinstance(population, Trended) else 1
+    return np.stack([population.for_members([i]).icdf(u, **hyper) for i in range(count)], axis=1)
 
 
 def _hyper_draws(result: Result, prior: Hierarchy, factor: Factor, rng: np.random.Generator) -> tuple[dict, Array]:

@@ -56,6 +56,11 @@ def governed_block(prior: Hierarchy) -> Hierarchy:
         raise InputError("The model has no hyperparameters, so there is nothing to decorrelate.")
     if prior.names[: len(hyper)] != hyper:
         raise InputError("A hyperparameter of this model also enters the likelihood, so it cannot be transformed.")
+    if optional := [factor.names[0] for factor in prior.factors if factor.parents and factor.population.is_optional]:
+        raise InputError(
+            f"{optional[0]} may be absent, and a flow cannot carry a prior that is in two separate pieces. Sample "
+            "this model as it is, or decorrelate it without the OptionalPopulation."
+        )
     governed = {name for factor in prior.factors if factor.parents for name in factor.names}
     return prior.restricted([*hyper, *(name for name in prior.names if name in governed and name not in hyper)])
 
@@ -147,6 +152,10 @@ class DecorrelatedPrior(Prior):
     @property
     def sampled_as(self) -> Prior:
         return self.hierarchy if self.exact else self
+
+    @property
+    def all_present(self) -> Prior:
+        return DecorrelatedPrior(self.hierarchy.all_present, self.flows, self.exact)
 
     def to_sampled(self, x: Array) -> Array:
         return self.to_hierarchy(x) if self.exact else x

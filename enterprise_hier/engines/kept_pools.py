@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..likelihood.terms import Term
+from ..populations.optional import ABSENT
 from ..priors.hierarchy import Prior
 from ..results.tables import Tables
 from ..support.arrays import Array, positions
@@ -45,12 +46,15 @@ class Earlier:
         if not names or term.pulsar not in self.pools:
             return ()
         columns = positions(names, prior.names)
-        lower, upper = prior.bounds[columns].T
+        if any(_absent_row(name) not in self.ranges for name in prior.hierarchy.optional if name in names):
+            return ()
+        bounds, draws = prior.hierarchy.present_ranges(draws)
+        lower, upper = bounds[columns].T
         low, high = np.quantile(draws[:, columns], [UNSEARCHED_SHARE, 1 - UNSEARCHED_SHARE], axis=0)
         old_lower, old_low, old_high, old_upper = np.array([self.ranges[name] for name in names]).T
         if ((lower < old_lower) | (low < old_low) | (high > old_high) | (upper > old_upper)).any():
             return ()
-        pools = []
+        pools, (lower, upper) = [], prior.bounds[columns].T
         for pool in self.pools[term.pulsar]:
             theta, log_values = pool[:, :-2], pool[:, -1]
             inside = ((theta > lower) & (theta < upper)).all(axis=1)
@@ -70,8 +74,15 @@ def pool_tables(
     for pulsar, (names, batches) in pools.items():
         for b, pool in enumerate(batches[:count]):
             rows.update(zip(_row_names(b, pulsar, names), _fitted_to(points, pool, rng), strict=True))
-    ranges = np.column_stack([prior.bounds[:, 0], draws.min(axis=0), draws.max(axis=0), prior.bounds[:, 1]])
-    return Tables(pools=rows, pool_ranges=dict(zip(prior.names, ranges, strict=True)))
+    bounds, draws = prior.hierarchy.present_ranges(draws)
+    ranges = np.column_stack([bounds[:, 0], draws.min(axis=0), draws.max(axis=0), bounds[:, 1]])
+    absent = {_absent_row(name): np.repeat(ABSENT.bounds, 2) for name in prior.hierarchy.optional}
+    return Tables(pools=rows, pool_ranges=dict(zip(prior.names, ranges, strict=True)) | absent)
+
+
+def _absent_row(name: str) -> str:
+    """An optional amplitude has two ranges, and no pool has been between them."""
+    return f"{name} absent"
 
 
 def _fitted_to(points: int, pool: Array, rng: np.random.Generator) -> Array:

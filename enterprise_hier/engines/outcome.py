@@ -8,7 +8,7 @@ from ..importance.weights import effective_size, normalised, resample
 from ..model import Model
 from ..results.diagnostics import Diagnostics
 from ..results.modes import separate_modes
-from ..results.prior_tables import population_bands, prior_tables
+from ..results.prior_tables import population_bands, presence_table, prior_tables
 from ..results.result import Result
 from ..results.tables import Tables
 from ..support.arrays import Array, positions
@@ -40,7 +40,7 @@ def make_result(model: Model, estimate: Estimate, least_ess: float, seed: int, r
         versions=versions(),
         tables=estimate.tables.to_groups(),
     )
-    for add in (_with_modes, _with_tables, _with_bands, _with_excluded_share):
+    for add in (_with_presence, _with_modes, _with_tables, _with_bands, _with_excluded_share):
         try:
             result = add(result, model, values, rng)
         except Exception as error:  # These call users' own code in new ways, and must not cost the posterior.
@@ -61,8 +61,13 @@ def _resampled(estimate: Estimate, least_ess: float, rng: np.random.Generator) -
     return estimate.values[resample(weights, count, rng)], float(ess)
 
 
+def _with_presence(result: Result, model: Model, values: Array, rng: np.random.Generator) -> Result:
+    return result.with_tables(presence_table(model.prior.hierarchy, result.samples).to_groups())
+
+
 def _with_modes(result: Result, model: Model, values: Array, rng: np.random.Generator) -> Result:
-    found = {name: modes for name, draws in result.samples.items() if len(modes := separate_modes(draws)) > 1}
+    drawn = {name: draws for name in result.samples if len(draws := result.if_present(name))}
+    found = {name: modes for name, draws in drawn.items() if len(modes := separate_modes(draws)) > 1}
     return result.with_diagnostics(Diagnostics(modes=found))
 
 

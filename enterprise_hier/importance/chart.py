@@ -8,6 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from ..populations import Distribution
 from ..populations.fixed import Cauchy, Normal
+from ..populations.optional import OrAbsent
 from ..priors.hierarchy import Factor, Hierarchy, Prior
 from ..support.arrays import LOG_SQRT_2PI, Array, positions
 
@@ -27,8 +28,13 @@ class Chart:
         names = prior.names if names is None else names
         roots = prior.hierarchy.roots() if prior.is_hierarchy else {}
         references: dict[Distribution, list[tuple[str]]] = {}
+        optional = set(prior.hierarchy.optional)
+        bounds, draws = prior.hierarchy.present_ranges(draws)
         for name, column in zip(names, positions(names, prior.names), strict=True):
-            reference = _reference(roots.get(name), prior.bounds[column], draws[:, column])
+            if name in optional:
+                reference: Distribution = OrAbsent(_reference(None, bounds[column], draws[:, column]))
+            else:
+                reference = _reference(roots.get(name), prior.bounds[column], draws[:, column])
             references.setdefault(reference, []).append((name,))
         factors = [Factor(reference, tuple(members)) for reference, members in references.items()]
         return cls(Hierarchy(factors, names))

@@ -13,10 +13,11 @@ SIGNALS = {"red_noise": "RN", "dm_gp": "DM", "gw": "GW", "gwb": "GWB", "crn": "C
 SIGNAL_WORDS = {"red_noise": "red noise", "dm_gp": "DM noise"}
 PARAMETERS = {"log10_A": r"\log_{10} A", "gamma": r"\gamma", "log10_rho": r"\log_{10} \rho"}
 WHITE = {"efac": "EFAC", "log10_t2equad": "EQUAD", "log10_tnequad": "TNEQUAD", "log10_ecorr": "ECORR"}
-HYPERPARAMETERS = {"mu": r"\mu", "sigma": r"\sigma", "lower": r"\min", "upper": r"\max"}
+HYPERPARAMETERS = {"mu": r"\mu", "sigma": r"\sigma", "lower": r"\min", "upper": r"\max", "share": "f"}
 
 _PULSAR = r"[JB]\d{4}[+-]\d+[A-Za-z]*"
 _HYPER = re.compile(rf"(.+)_({'|'.join(HYPERPARAMETERS)})(_tilde)?")
+_SLOPE = re.compile(r"(.+)_slope(?:_(\d+))?(_tilde)?")
 _SPECTRAL = re.compile(rf"(?:({_PULSAR})_)?([A-Za-z][A-Za-z0-9_]{{0,15}})_({'|'.join(PARAMETERS)})(?:_(\d+))?")
 # The order of Enterprise's tutorials, as in log10_A_gw.
 _SIGNAL_LAST = re.compile(rf"({'|'.join(PARAMETERS)})_({'|'.join(SIGNALS)})")
@@ -25,11 +26,15 @@ _WHITE = re.compile(rf"(?:(.+)_)?({'|'.join(WHITE)})")
 
 def is_hyperparameter(name: str) -> bool:
     """Whether a name has the form of a stock population's hyperparameter."""
-    return bool(_HYPER.fullmatch(name)) and not re.match(_PULSAR, name)
+    return bool(_HYPER.fullmatch(re.sub(r"_slope(_\d+)?", "", name))) and not re.match(_PULSAR, name)
 
 
 def symbol(name: str) -> tuple[str, str]:
     """A name as plain text (its pulsar, say) and mathematics. A name of no known form is all text."""
+    if match := _SLOPE.fullmatch(name):
+        text, inner = symbol(match[1])
+        prime = r"\widetilde{b}" if match[3] else "b"
+        return (text, f"{prime}_{{{match[2] or ''}}}[{inner}]".replace("_{}", "")) if inner else (name, "")
     if match := _HYPER.fullmatch(name):
         text, inner = symbol(match[1])
         outer = rf"\widetilde{{{HYPERPARAMETERS[match[2]]}}}" if match[3] else HYPERPARAMETERS[match[2]]

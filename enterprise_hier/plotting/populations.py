@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from scipy.ndimage import gaussian_filter1d
@@ -30,6 +31,8 @@ class Members:
         Under the population; under the fixed priors; and under those, kept within the population's bounds.
     shared_range
         The values that both priors allow.
+    presence
+        The probability that each member's process is there, given which `pooled` holds; NaN if it always is.
     """
 
     label: str
@@ -38,16 +41,35 @@ class Members:
     own: Array
     own_within: Array
     shared_range: tuple[float, float]
+    presence: Array
+
+    @property
+    def tick_labels(self) -> list[str]:
+        pairs = zip(self.names, self.presence, strict=True)
+        return [name if np.isnan(chance) else f"{name} ({chance:.2f})" for name, chance in pairs]
+
+
+class Against(NamedTuple):
+    """A population's 5%, 50% and 95% points at each of its members' `values` of a property."""
+
+    members: Members
+    label: str
+    values: Array
+    low: Array
+    median: Array
+    high: Array
 
 
 @styled()
-def population_plot(populations: Sequence[tuple[Members, Sequence[Array]]], width: Width) -> Figure:
-    """Each population's band (values, low, median, high), over its members' intervals."""
+def population_plot(
+    populations: Sequence[tuple[Members, Sequence[Array]]], width: Width, trends: Sequence[Against] = ()
+) -> Figure:
+    """Each population's band (values, low, median, high), over its members' intervals; then the `trends`."""
     most = max(len(members.names) for members, _ in populations)
     rows_height = max(0.085 * most, 0.5) if most <= MAX_NAMED else 1.5
-    figure, axes = panels(len(populations), width, 2.0 + rows_height, least_width=3.2)
+    figure, axes = panels(len(populations) + len(trends), width, 2.0 + rows_height, least_width=3.2)
     handles = {}
-    for panel, (members, (values, *band)) in zip(axes, populations, strict=True):
+    for panel, (members, (values, *band)) in zip(axes, populations, strict=False):
         low, median, high = gaussian_filter1d(np.array(band), BAND_SMOOTHING * len(values) / 200, mode="nearest")
         shade = panel.fill_between(values, low, high, color=BLUE, alpha=0.25, linewidth=0)
         handles["population: median and 90% band"] = (shade, *panel.plot(values, median, color=BLUE))
@@ -62,9 +84,30 @@ def population_plot(populations: Sequence[tuple[Members, Sequence[Array]]], widt
         panel.yaxis.set_label_coords(-0.1, (depth + top / 2) / (depth + top))
         panel.set_yticks([tick for tick in panel.get_yticks() if 0 <= tick <= top])
         if len(order) <= MAX_NAMED:
-            panel.set_yticks(heights, [members.names[i] for i in order], minor=True, fontsize=6)
-    top_legend(figure, handles)
+            panel.set_yticks(heights, [members.tick_labels[i] for i in order], minor=True, fontsize=6)
+    for panel, trend in zip(axes[len(populations) :], trends, strict=True):
+        handles |= _draw_trend(panel, trend)
+    top_legend(figure, handles | _presence_note([members for members, _ in populations]))
     return figure
+
+
+def _draw_trend(axes: Any, trend: Against) -> dict[str, Any]:
+    """Members that probably lack the process are faint."""
+    order, members = np.argsort(trend.values), trend.members
+    values, low, median, high = (row[order] for row in (trend.values, trend.low, trend.median, trend.high))
+    shade = axes.fill_between(values, low, high, color=ORANGE, alpha=0.25, linewidth=0)
+    line = axes.plot(values, median, color=ORANGE)
+    intervals = members.own if len(members.own) else members.pooled
+    colours = to_rgba_array(GREY, np.nan_to_num(members.presence, nan=1.0).clip(0.15, 1))
+    axes.vlines(trend.values, intervals[:, 0], intervals[:, 2], color=colours, linewidth=0.9)
+    axes.scatter(trend.values, intervals[:, 1], s=5, c=colours)
+    axes.set(xlabel=trend.label, ylabel=members.label)
+    return {"a new pulsar: median and 90% range": (shade, *line)}
+
+
+def _presence_note(populations: Sequence[Members]) -> dict[str, Any]:
+    has_optional = any(np.isfinite(members.presence).any() for members in populations)
+    return {"if present (in brackets: its probability)": Patch(visible=False)} if has_optional else {}
 
 
 @styled()
@@ -85,15 +128,15 @@ def shrinkage_plot(populations: Sequence[Members], width: Width) -> Figure:
             handles["fixed prior, over its whole range"] = whole
         if _shade_outside(panel, members.shared_range):
             handles["allowed by one prior only"] = Patch(color="0.92")
-        is_named = members.names != previous or panel.get_subplotspec().is_first_col()
-        panel.set_yticks(*((rows, members.names) if is_named else ([],)))
+        is_named = members.tick_labels != previous or panel.get_subplotspec().is_first_col()
+        panel.set_yticks(*((rows, members.tick_labels) if is_named else ([],)))
         panel.tick_params(axis="y", labelsize=7, length=0)
         panel.locator_params(axis="x", nbins=4)
         panel.set(xlabel=members.label, ylim=(0.3 - len(rows), 0.7))
-        previous = members.names
+        previous = members.tick_labels
     if "fixed prior, within the population's bounds" in handles:
         handles.pop("fixed prior", None)
-    top_legend(figure, handles)
+    top_legend(figure, handles | _presence_note(populations))
     return figure
 
 

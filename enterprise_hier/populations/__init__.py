@@ -4,6 +4,8 @@ from .base import Distribution, NamedHyperprior, Population
 from .bivariate import BivariateNormalPopulation
 from .mixture import MixturePopulation
 from .normal import NormalPopulation
+from .optional import OptionalPopulation
+from .trend import Trend
 from .uniform import UniformPopulation
 
 __all__ = [
@@ -12,6 +14,8 @@ __all__ = [
     "MixturePopulation",
     "NamedHyperprior",
     "NormalPopulation",
+    "OptionalPopulation",
     "Population",
+    "Trend",
     "UniformPopulation",
 ]

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -36,16 +36,20 @@ class Population:
         Pairs of hyperparameters whose hyperprior is conditioned on first < second.
     fills_support
         Whether the density is positive on all of `support` for every value of the hyperparameters.
+    is_optional
+        Whether its first parameter is the amplitude of a process that may be absent. Then it has `presence`.
     """
 
     hyperparameters: Sequence[str] = ()
     positive: Sequence[str] = ()
     ordered: Sequence[tuple[str, str]] = ()
     fills_support = False
+    is_optional = False
     dim = 1
 
     log_prob: Callable[..., Array]
     cdf: Callable[..., Array]
+    presence: Callable[..., Array]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -97,6 +101,14 @@ class Population:
                     f"and `{upper}` at most {ranges[upper][1]:g}."
                 )
 
+    def for_members(self, kept: Sequence[int]) -> Self:
+        """The population of those of its members that stand at the places `kept`."""
+        return self
+
+    def always_present(self) -> dict[str, float]:
+        """The values of hyperparameters under which no member is absent."""
+        return {}
+
     def hyperpriors(self) -> dict[str, Any]:
         return {slot: getattr(self, slot) for slot in self.hyperparameters}
 
@@ -134,6 +146,17 @@ class Population:
         cached = [name for name in shown if isinstance(getattr(type(self), name, None), cached_property)]
         settings = (f"{name}={_show(value)}" for name, value in shown.items() if name not in cached)
         return f"{type(self).__name__}({', '.join(settings)})"
+
+
+class Composite(Population):
+    """A population that is made of others, which may be users'."""
+
+    def split(self, values: Mapping[str, Any]) -> Iterable[tuple[Population, dict[str, Any]]]:
+        """Each part, with the entries of `values` that are its own, under its own names for them."""
+        raise NotImplementedError
+
+    def made_of(self, parts: Sequence[Population]) -> Self:
+        raise NotImplementedError
 
 
 class Distribution(Population):

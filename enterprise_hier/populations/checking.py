@@ -4,6 +4,7 @@ Samplers draw with `icdf`, weigh with `log_prob` or `log_table`, and move with `
 disagree, the posterior is wrong and nothing else would show it.
 """
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,8 +14,8 @@ from scipy.special import gammaln, ndtr
 
 from ..errors import InputError
 from ..support.arrays import Array, log_sum_exp
-from .base import Population
-from .mixture import MixturePopulation
+from .base import Composite, Population
+from .trend import Trended
 
 # An error in the normalisation enters ln Z once for each pulsar.
 MASS_TOLERANCE = 1e-3
@@ -30,7 +31,9 @@ KERNELS, KERNEL_DRAWS, KERNEL_TAIL = 96, 2048, 3.0
 def check_population(population: Population, hyper: Mapping[str, Any], ranges: Mapping[str, Array]) -> None:
     """Refuse a population that is not a distribution for each row of `hyper`: numbers, or arrays (rows, 1)."""
     if population.is_stock:
-        if isinstance(population, MixturePopulation):
+        if isinstance(population, Trended):
+            _check_trended(population, hyper, ranges)
+        if isinstance(population, Composite):
             for (part, own), (_, limits) in zip(population.split(hyper), population.split(ranges), strict=True):
                 check_population(part, own, limits)
         return
@@ -53,6 +56,27 @@ def check_population(population: Population, hyper: Mapping[str, Any], ranges: M
             f"of shape (rows, 1), with {type(error).__name__}: {error}. If a field holds a value for each member, "
             "it needs as many as the population's pattern matches; a PopulationParameter cannot take one."
         ) from error
+
+
+def _check_trended(trended: Trended, hyper: Mapping[str, Any], ranges: Mapping[str, Array]) -> None:
+    """The inner population, at the pulsars with the most extreme values; and with all pulsars at once."""
+    values = np.hstack(list(trended.properties.values()))
+    for member in sorted({*values.argmin(axis=0), *values.argmax(axis=0)}):
+        own = {slot: np.reshape(v, (-1, 1)) for slot, v in trended.for_members([member]).at_members(hyper).items()}
+        check_population(trended.population, own, trended.reach(ranges))
+    rows, count = max(map(np.size, hyper.values())), len(values)
+    u = np.full((rows, count) if trended.dim == 1 else (rows, count, trended.dim), 0.3)
+    singles = [trended.for_members([i]) for i in range(count)]
+    with np.errstate(all="ignore"), contextlib.suppress(ValueError, TypeError, IndexError):
+        x = trended.icdf(u, **hyper)
+        alone = [(one.icdf(u[:, [i]], **hyper), one.log_prob(x[:, [i]], **hyper)) for i, one in enumerate(singles)]
+        together = x, trended.log_prob(x, **hyper)
+        if all(np.allclose(np.hstack(a), b) for a, b in zip(zip(*alone, strict=True), together, strict=True)):
+            return
+    raise InputError(
+        f"Under a Trend, {type(trended.population).__name__}'s methods get hyperparameters of shape (..., members), "
+        "and must treat each member's entry on its own. They do not."
+    )
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..support.arrays import Array
-from .base import Population
-from .mixture import MixturePopulation
+from .base import Composite, Population
+from .trend import Trended
 
 MAX_SETTINGS = 8
 # Values at which members are compared, over the range of a PTA's parameters.
@@ -25,12 +25,14 @@ def for_each_member(population: Population, count: int, hyper: Mapping[str, Any]
 
     `hyper` holds typical values of the hyperparameters: numbers, or arrays (rows, 1).
     """
-    if isinstance(population, MixturePopulation) and population.is_stock:
+    if isinstance(population, Trended):
+        inner = for_each_member(population.population, count, population.for_members([0]).at_members(hyper))
+        if len(inner) == 1:
+            return [population]
+        return [population.for_members([i]).with_settings(population=each) for i, each in enumerate(inner)]
+    if isinstance(population, Composite) and population.is_stock:
         parts = [for_each_member(part, count, own) for part, own in population.split(hyper)]
-        return [
-            population.with_settings(components=tuple(each[i % len(each)] for each in parts))
-            for i in range(max(map(len, parts)))
-        ]
+        return [population.made_of([each[i % len(each)] for each in parts]) for i in range(max(map(len, parts)))]
     if population.is_stock or count == 1:
         return [population]
     whole = _probe(population, count, hyper)

@@ -9,12 +9,12 @@ import numpy as np
 
 from ..errors import InputError
 from ..support.arrays import Array, open_unit
-from .base import Population
+from .base import Composite, Population
 from .roots import quantiles_from_cdf
 
 
 @dataclass(frozen=True)
-class MixturePopulation(Population):
+class MixturePopulation(Composite):
     """Each pulsar comes from one of several populations.
 
     Parameters
@@ -33,6 +33,8 @@ class MixturePopulation(Population):
         parts = self.components
         if not isinstance(parts, tuple | list) or len(parts) < 2 or not all(isinstance(p, Population) for p in parts):
             raise InputError("A mixture needs a list of at least two populations.")
+        if any(part.is_optional for part in parts):
+            raise InputError("A component cannot be optional. Put the whole mixture in the OptionalPopulation.")
         if len({part.dim for part in parts}) > 1:
             raise InputError("The components of a mixture must govern the same number of parameters.")
         if self.weight is not None and len(self._weight_priors()) != len(parts) - 1:
@@ -108,10 +110,12 @@ class MixturePopulation(Population):
         return ["weight"] if count == 1 else [f"weight{k}" for k in range(count)]
 
     def split(self, values: Mapping[str, Any]) -> Iterator[tuple[Population, dict[str, Any]]]:
-        """Each component, with the entries of `values` that are its own, under its own names for them."""
         for k, part in enumerate(self.components):
             suffix = f"_{k}"
             yield part, {slot.removesuffix(suffix): v for slot, v in values.items() if slot.endswith(suffix)}
+
+    def made_of(self, parts: Sequence[Population]) -> Self:
+        return self.with_settings(components=tuple(parts))
 
     def _weighted(self, hyper: Mapping[str, Any]) -> Iterator[tuple[Any, Population, dict[str, Any]]]:
         """Each component with its share w_k ∏_{j<k} (1 - w_j), and its own hyperparameters."""

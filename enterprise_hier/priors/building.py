@@ -15,7 +15,9 @@ from ..populations.fixed import Truncated
 from ..populations.identity import identity
 from ..populations.members import for_each_member
 from ..populations.tabulated import OrderedPair
+from ..populations.trend import Trended
 from .hierarchy import Factor, Hierarchy
+from .trends import check_scales
 
 # A user's population is checked at its hyperpriors' medians, and at mixtures of these quantiles of them.
 TRIAL_LEVELS = (0.01, 0.2, 0.4, 0.6, 0.8, 0.99)
@@ -40,7 +42,9 @@ class HierarchyBuilder:
 
     def add_factor(self, factor: Factor) -> None:
         """Add a factor, or its members to an earlier one with the same population and hyperparameters."""
-        key = (factor.identity, tuple(factor.hyper.items()), factor.label)
+        # A trend's values are those of its own members, so it can take in no others.
+        apart = factor.members if isinstance(factor.population, Trended) else ()
+        key = (factor.identity, tuple(factor.hyper.items()), factor.label, apart)
         members = (*self._merged[key].members, *factor.members) if key in self._merged else factor.members
         self._merged[key] = replace(factor, members=members)
 
@@ -62,6 +66,9 @@ class HierarchyBuilder:
         # Parents come first, so each population is checked under hyperparameters that are themselves sound.
         checked = {factor: _checked(factor, whole) for factor in whole.factors if factor in factors}
         final = _labelled_apart([part for factor in factors for part in checked.get(factor, ())])
+        for factor, parts in checked.items():
+            with _naming(factor):
+                check_scales(factor, parts, whole)
         return Hierarchy([*hyperpriors, *final], names)
 
 

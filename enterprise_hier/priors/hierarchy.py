@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from ..populations import Distribution, Population
 from ..populations.identity import identity
 from ..support.arguments import generator
 from ..support.arrays import Array, Index, Seed, open_unit, positions
+
+# Enough to give the scale and the range of an amplitude that is present.
+PRESENT_DRAWS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +51,12 @@ class Factor:
         return identity(self.population, self.hyper)
 
     def restricted(self, names: Collection[str]) -> "Factor":
-        members = tuple(member for member in self.members if member[0] in names)
-        return replace(self, members=members)
+        kept = [i for i, member in enumerate(self.members) if member[0] in names]
+        return replace(self, population=self.population.for_members(kept), members=tuple(self.members[i] for i in kept))
+
+    def all_present(self) -> "Factor":
+        """This factor, given that no member is absent."""
+        return replace(self, hyper={**self.hyper, **self.population.always_present()})
 
     def columns(self, names: Sequence[str]) -> Index:
         """The members' positions in `names`, shaped as the population takes its values."""
@@ -113,6 +121,11 @@ class Prior(ABC):
         """The same distribution in the coordinates where it is simplest to sample."""
         return self
 
+    @property
+    def all_present(self) -> "Prior":
+        """This prior, with every optional process present."""
+        return self
+
     def to_sampled(self, x: Array) -> Array:
         """Points in the coordinates of `sampled_as`."""
         return x
@@ -149,6 +162,29 @@ class Hierarchy(Prior):
     def hyper_names(self) -> tuple[str, ...]:
         parents = {name for factor in self.factors for name in factor.parents}
         return tuple(name for name in self.names if name in parents)
+
+    @property
+    def optional(self) -> list[str]:
+        """The amplitudes of the processes that may be absent."""
+        return [member[0] for factor in self.factors if factor.population.is_optional for member in factor.members]
+
+    @property
+    def all_present(self) -> "Hierarchy":
+        return Hierarchy((factor.all_present() for factor in self.factors), self.names) if self.optional else self
+
+    def present_ranges(self, draws: Array) -> tuple[Array, Array]:
+        """`bounds` and `draws` from the prior, with those of each optional amplitude as they are when it is present."""
+        if not self.optional:
+            return self.bounds, draws
+        bounds, present = self._when_present
+        draws, columns = draws.copy(), positions(self.optional, self.names)
+        draws[:, columns] = present[np.arange(len(draws)) % len(present)][:, columns]
+        return bounds, draws
+
+    @cached_property
+    def _when_present(self) -> tuple[Array, Array]:
+        present = self.all_present
+        return present.bounds, present.sample(PRESENT_DRAWS, 0)
 
     def ranges(self, factor: Factor) -> dict[str, Array]:
         """The limits of each of a factor's hyperparameters."""

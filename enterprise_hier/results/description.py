@@ -110,6 +110,8 @@ class Description(Record):
         The Enterprise prior that each governed parameter no longer has.
     fingerprints
         Files of format version 1 have none.
+    optional
+        The amplitude of each process that may be absent, with that process's other parameters.
     """
 
     names: list[str] = field(default_factory=list)
@@ -124,3 +126,4 @@ class Description(Record):
     sampled_names: list[str] = field(default_factory=list)
     fingerprints: Fingerprints | None = None
     run: RunFacts | None = None
+    optional: dict[str, list[str]] | None = None

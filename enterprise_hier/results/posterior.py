@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ..errors import InputError, SamplingError, nearest
+from ..populations.optional import OptionalPopulation, is_absent, was_optional
 from ..support.arguments import require_level
 from ..support.arrays import Array, quantiles
 from .description import Description, RunFacts
@@ -18,6 +19,8 @@ from .tables import LEVELS, Groups, Tables
 # Half-width of the range of spectral indices that stands for one index, and the draws needed in it.
 INDEX_WINDOW = 0.3
 LEAST_DRAWS_IN_WINDOW = 100
+# Effective draws in which a process must be present, for its parameters to be quoted.
+LEAST_PRESENT = 10
 
 
 class Records(NamedTuple):
@@ -70,6 +73,34 @@ class Posterior:
             raise InputError(f"The result has no parameter {name!r}. The nearest are {nearest(name, self.samples)}.")
         return self.samples[name]
 
+    @property
+    def presence(self) -> dict[str, float]:
+        """For each amplitude under an `OptionalPopulation`, the probability that its process is there."""
+        stored = self.records.tables.presence
+        return {
+            name: float(stored[name][0] if name in stored else 1 - is_absent(self.samples[name]).mean())
+            for name, amplitude in self.switches.items()
+            if name == amplitude
+        }
+
+    @cached_property
+    def switches(self) -> dict[str, str]:
+        """For each parameter of an optional process, the amplitude that says whether the process is there."""
+        description = self.records.description
+        optional = description.optional or {}
+        if not description.prior.factors:
+            # A chain does not record its priors, but an amplitude that jumps to the absent range is plain to see.
+            optional = {name: [] for name, draws in self.samples.items() if "log" in name and was_optional(draws)}
+        return {name: amplitude for amplitude, others in optional.items() for name in (amplitude, *others)}
+
+    def if_present(self, name: str) -> Array:
+        """The draws of `name` in which its process is there: none if those are too few, all if it is not optional."""
+        draws = self.draws(name)
+        if name not in self.switches:
+            return draws
+        present = ~is_absent(self.samples[self.switches[name]])
+        return draws[present] if present.all() or self.ess * present.mean() >= LEAST_PRESENT else draws[:0]
+
     def select(self, patterns: str | Sequence[str]) -> list[str]:
         """The parameters that match names or glob patterns."""
         found: list[str] = []
@@ -85,9 +116,14 @@ class Posterior:
         return np.interp(self.draws(name), self.records.tables.prior_quantiles[name], LEVELS)
 
     def interval(self, name: str, level: float = 0.9) -> tuple[float, float, float]:
-        """The lower end of the central credible interval, the median and the upper end."""
+        """The lower end of the central credible interval, the median and the upper end.
+
+        For an optional process they hold given that it is present, and are NaN if it hardly ever is.
+        """
         require_level(level)
-        low, median, high = quantiles(self.draws(name), [0.5 - level / 2, 0.5, 0.5 + level / 2])
+        if not len(draws := self.if_present(name)):
+            return np.nan, np.nan, np.nan
+        low, median, high = quantiles(draws, [0.5 - level / 2, 0.5, 0.5 + level / 2])
         return float(low), float(median), float(high)
 
     def upper_limit(self, name: str, level: float = 0.95) -> float:
@@ -99,6 +135,8 @@ class Posterior:
         """Draws of `signal`'s log10_A given its index: those near `gamma`, moved along their trend to it."""
         amplitude, offset = self.draws(f"{signal}_log10_A"), self.draws(f"{signal}_gamma") - gamma
         near = np.abs(offset) < INDEX_WINDOW
+        if f"{signal}_log10_A" in self.switches:
+            near &= ~is_absent(amplitude)
         count = min(len(np.unique(offset[near])), self.ess * near.mean() * 2)
         if count < LEAST_DRAWS_IN_WINDOW or not offset[near].min() < 0 < offset[near].max():
             raise SamplingError(
@@ -107,9 +145,18 @@ class Posterior:
         return amplitude[near] - np.polyfit(offset[near], amplitude[near], 1)[0] * offset[near]
 
     def noise_dictionary(self) -> dict[str, Any]:
-        """Posterior medians of the physical parameters, as Enterprise and `json.dump` take them."""
+        """Posterior medians of the physical parameters, as Enterprise and `json.dump` take them.
+
+        An optional process has its medians given that it is present, if that is the more probable; else it is absent.
+        """
         names = self.records.description.physical_names or self.samples
         medians: dict[str, Any] = {name: float(np.median(self.samples[name])) for name in names}
+        presence = self.presence
+        for name, amplitude in self.switches.items():
+            if presence[amplitude] >= 0.5 and len(draws := self.if_present(name)):
+                medians[name] = float(np.median(draws))
+            elif name == amplitude:
+                medians[name] = OptionalPopulation.ABSENT
         for vector, size in self.records.description.vectors.items():
             medians[vector] = [medians[f"{vector}_{i}"] for i in range(size)]
         return medians

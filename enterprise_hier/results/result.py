@@ -25,6 +25,8 @@ class Result(Posterior):
     ----------
     samples
         Equally weighted draws by name, in random order. Some repeat: `ess` says what they are worth.
+    presence
+        For each amplitude under an `OptionalPopulation`, the probability that its process is there.
     log_evidence, log_evidence_error
         ln Z, normalised as in Enterprise 3.5.0, and its standard error. NaN for an MCMC chain.
     ess
@@ -71,6 +73,7 @@ class Result(Posterior):
 
         `others` are results to draw over it, by their titles in the legend; `title` is this one's.
         """
+        from ..plotting.absent import with_absent_beside
         from ..plotting.figures import corner_plot
         from ..plotting.style import finished
 
@@ -85,7 +88,9 @@ class Result(Posterior):
         if not are_results or title in others:
             raise InputError("others must be a dictionary of results, each under a title of its own.")
         sets = {str(key): (result.samples, result.ess) for key, result in {title: self, **others}.items()}
-        return finished(corner_plot(sets, shown, truth or {}, labels, width), path)
+        optional = [name for name in shown if any(name in each.presence for each in (self, *others.values()))]
+        moved, truth, labels = with_absent_beside(optional, sets, truth or {}, labels)
+        return finished(corner_plot(moved, shown, truth, labels, width), path)
 
     def save(self, path: PathLike) -> None:
         """Write a netCDF file that ArviZ opens. An existing file is replaced only once the new one is whole."""

@@ -7,6 +7,7 @@ import numpy as np
 from tabulate import tabulate
 
 from ..errors import SamplingError
+from ..populations.optional import is_absent
 from .description import Description
 from .diagnostics import method_lines
 from .posterior import Posterior
@@ -14,6 +15,7 @@ from .posterior import Posterior
 # Fewer effective draws than this leave the ends of a 90% interval uncertain by over a tenth of an sd.
 LEAST_QUOTABLE_ESS = 400
 CORRELATED_BY = " (correlated by "
+IF_PRESENT = "Presence is the probability that a process is there. The rest of its row holds given that it is."
 CORRELATIONS = {"hd_orf": "Hellings–Downs", "a custom function": "custom"}
 
 
@@ -30,24 +32,25 @@ def digits(value: float, scale: float) -> str:
 def parameter_rows(
     result: Posterior, names: Sequence[str], truth: Mapping[str, float] | None = None
 ) -> tuple[list[list[str]], list[str]]:
-    """Rows and headers of the table of posteriors."""
-    rows = []
+    """Rows and headers of the table of posteriors. Those of an optional process hold given that it is present."""
+    rows, presence, switches = [], result.presence, result.switches
+    has_optional = any(name in switches for name in names)
     for name in names:
-        draws = result.samples[name]
-        mean, sd, (low, median, high) = draws.mean(), draws.std(), result.interval(name)
-        row = [name, *(digits(value, sd) for value in (median, low, high, mean, sd))]
-        if truth is not None:
-            row += [digits(truth[name], sd), f"{(mean - truth[name]) / sd:+.1f}"] if name in truth else ["", ""]
+        draws = result.if_present(name)
+        mean, sd = (draws.mean(), draws.std()) if len(draws) else (np.nan, np.nan)
+        low, median, high = result.interval(name)
+        row = [name, *(digits(value, sd) if len(draws) else "" for value in (median, low, high, mean, sd))]
+        if has_optional:
+            row.append(f"{presence[switches[name]]:.2f}" if name in switches else "")
+        if truth is not None and name in switches and is_absent(truth.get(switches[name], 0.0)):
+            row += ["absent", ""]
+        elif truth is not None and name in truth:
+            row += [digits(truth[name], sd), f"{(mean - truth[name]) / sd:+.1f}" if len(draws) else ""]
+        elif truth is not None:
+            row += ["", ""]
         rows.append(row)
-    return rows, [
-        "parameter",
-        "median",
-        "5%",
-        "95%",
-        "mean",
-        "sd",
-        *(["injected", "off by (sd)"] if truth is not None else []),
-    ]
+    headers = ["parameter", "median", "5%", "95%", "mean", "sd", *["presence"] * has_optional]
+    return rows, headers + ["injected", "off by (sd)"] * (truth is not None)
 
 
 def evidence_lines(result: Posterior) -> list[str]:
@@ -124,7 +127,7 @@ def summarise(result: Posterior, truth: Mapping[str, float] | None) -> str:
     replaced = [f"  {name}: {prior}" for name, prior in result.records.description.replaced_priors.items()]
     blocks = [
         [*evidence_lines(result), verdict(result)[1], *method_lines(result.records.diagnostics)],
-        [text_table(*parameter_rows(result, names, truth))],
+        [text_table(*parameter_rows(result, names, truth)), *[IF_PRESENT] * bool(result.switches)],
         background_lines(result),
         ["Enterprise priors replaced by a population (they have no effect):", *replaced] if replaced else [],
     ]

@@ -35,6 +35,8 @@ class Row(NamedTuple):
     high: float
     mean: float
     sd: float
+    #: For a parameter of an optional process, whose other numbers hold given that it is present, and may be NaN.
+    presence: float | None
 
 
 def paper_table(result: Posterior, format: str, names: Sequence[str], level: float, labels: Labels) -> str:
@@ -42,10 +44,11 @@ def paper_table(result: Posterior, format: str, names: Sequence[str], level: flo
         raise InputError(f"format must be one of {', '.join(WRITERS)}, not {format!r}.")
     require_level(level)
     require_labels(labels)
-    rows = [
-        Row(name, *result.interval(name, level), float(result.samples[name].mean()), float(result.samples[name].std()))
-        for name in names
-    ]
+    rows, presence = [], result.presence
+    for name in names:
+        draws = result.if_present(name)
+        mean, sd = (float(draws.mean()), float(draws.std())) if len(draws) else (math.nan, math.nan)
+        rows.append(Row(name, *result.interval(name, level), mean, sd, presence.get(result.switches.get(name, ""))))
     return WRITERS[format](rows, level, labels or {})
 
 
@@ -60,40 +63,55 @@ def rounded(low: float, median: float, high: float) -> tuple[str, str, str, int]
 
 
 def _latex(rows: Sequence[Row], level: float, labels: Mapping[str, str]) -> str:
-    lines = [r"\begin{tabular}{lr}", r"\hline", rf"Parameter & Median and {100 * level:g}\% interval \\", r"\hline"]
-    for row in rows:
+    heading, *presences = _presence_column(rows, "Presence", " & {}")
+    lines = [rf"\begin{{tabular}}{{lr{'r' * bool(heading)}}}", r"\hline"]
+    lines += [rf"Parameter & Median and {100 * level:g}\% interval{heading} \\", r"\hline"]
+    for row, presence in zip(rows, presences, strict=True):
         text, mathematics = symbol(row.name)
         escaped = "".join(LATEX_ESCAPES.get(character, character) for character in _one_line(text))
         signed = re.sub(r"^([JB]\d{4})-(?=\d)", r"\1$-$", escaped)
         name = labels.get(row.name) or " ".join(filter(None, [signed, mathematics and f"${mathematics}$"]))
+        if math.isnan(row.median):
+            lines.append(rf"{name} & --{presence} \\")
+            continue
         value, above, below, exponent = rounded(row.low, row.median, row.high)
         power = rf" \times 10^{{{exponent}}}" if exponent else ""
-        lines.append(rf"{name} & ${value}^{{+{above}}}_{{-{below}}}{power}$ \\")
+        lines.append(rf"{name} & ${value}^{{+{above}}}_{{-{below}}}{power}${presence} \\")
     return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
 
 
 def _csv(rows: Sequence[Row], level: float, labels: Mapping[str, str]) -> str:
-    text = io.StringIO()
+    text, has_optional = io.StringIO(), any(row.presence is not None for row in rows)
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["parameter", "median", *_ends(level), "mean", "sd"])
+    writer.writerow(["parameter", "median", *_ends(level), "mean", "sd", *["presence"] * has_optional])
     for row in rows:
         name = _one_line(labels.get(row.name, row.name))
         # In many countries a spreadsheet starts a new cell after a semicolon.
         guarded = ";".join("'" * part.lstrip(' "').startswith(FORMULA_STARTS) + part for part in name.split(";"))
-        writer.writerow([guarded, row.median, row.low, row.high, row.mean, row.sd])
+        writer.writerow([guarded, row.median, row.low, row.high, row.mean, row.sd, *[row.presence] * has_optional])
     return text.getvalue()
 
 
 def _markdown(rows: Sequence[Row], level: float, labels: Mapping[str, str]) -> str:
-    lines = [f"| parameter | median | {100 * level:g}% interval |", "|:--|--:|--:|"]
-    for row in rows:
+    heading, *presences = _presence_column(rows, "presence", " {} |")
+    lines = [f"| parameter | median | {100 * level:g}% interval |{heading}", "|:--|--:|--:|" + "--:|" * bool(heading)]
+    for row, presence in zip(rows, presences, strict=True):
         # An underscore inside a word is safe as it is.
         escaped = re.sub(r"[\\`*\[\]<>|&$~!#:@]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _one_line(row.name))
         name = _one_line(labels[row.name]).replace("|", r"\|") if row.name in labels else escaped
+        if math.isnan(row.median):
+            lines.append(f"| {name} | | |{presence}")
+            continue
         value, above, below, exponent = rounded(row.low, row.median, row.high)
         power = f"e{exponent}" if exponent else ""
-        lines.append(f"| {name} | {value}{power} | -{below}{power}, +{above}{power} |")
+        lines.append(f"| {name} | {value}{power} | -{below}{power}, +{above}{power} |{presence}")
     return "\n".join([*lines, ""])
+
+
+def _presence_column(rows: Sequence[Row], heading: str, cell: str) -> list[str]:
+    """The heading and each row's entry, in the format `cell`; all empty if no process is optional."""
+    entries = ["" if row.presence is None else f"{row.presence:.2f}" for row in rows]
+    return [cell.format(entry) if any(entries) else "" for entry in (heading, *entries)]
 
 
 def _ends(level: float) -> list[str]:

@@ -44,6 +44,36 @@ def test_a_value_for_each_pulsar(sampler):
     assert np.diff(peaks).item() == pytest.approx(0.6 * 2.5, abs=0.1)
 
 
+VALUES, SLOPES = np.array([-1.0, 1.5]), cases.midpoints(-1, 1, 20)
+
+
+def trend_model():
+    names = sorted(psr.name for psr in cases.array_pulsars()[:2])
+    trend = eh.Trend(Uniform(-15, -13), Uniform(-1, 1), dict(zip(names, VALUES, strict=True)))
+    return eh.Model(pta(), {cases.AMPLITUDE: eh.NormalPopulation(trend, 0.5, LINE)})
+
+
+def trend_truth():
+    by_slope = np.array(
+        [
+            log_evidence([stats.norm.pdf(GRID, MEANS[:, None] + slope * value, 0.5) for value in VALUES])
+            for slope in SLOPES
+        ]
+    )
+    moments = cases._moments(SLOPES, np.exp(by_slope - by_slope.max()))
+    return logsumexp(by_slope, b=1 / len(SLOPES)), {"red_noise_log10_A_mu_slope": moments}
+
+
+def test_a_trend(tmp_path):
+    result = eh.sample(trend_model(), sampler=eh.Pooled(4, 1024), ess=500, seed=1, **cases.QUIET)
+    cases.assert_matches(result, trend_truth())
+    result.save(tmp_path / "result.nc")
+    _, against = eh.plot_populations(eh.Result.load(tmp_path / "result.nc")).axes
+    values, medians = against.lines[0].get_data()
+    slope = np.median(result.samples["red_noise_log10_A_mu_slope"])
+    assert (np.diff(medians) / np.diff(values)).item() == pytest.approx(slope, abs=0.1)
+
+
 def test_a_subclass_as_a_parameter():
     gumbel = located(stats.gumbel_l(), methods=("log_prob", "cdf"))(Uniform(-15, -13), 0.3, LINE)
     model = eh.Model(pta(eh.PopulationParameter(gumbel, "red_noise_log10_A")))

@@ -5,18 +5,28 @@ import inspect
 import runpy
 import sys
 from collections.abc import Callable, Mapping
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from scipy import stats
 
+from ...bridge.reading.sky import pulsars_of
 from ...decorrelation.flows.recipe import Recipe
 from ...engines.engine import Engine
 from ...engines.registry import ENGINES, engine_named
 from ...errors import InputError, nearest
 from ...model import Model
-from ...populations import BivariateNormalPopulation, MixturePopulation, NormalPopulation, Population, UniformPopulation
+from ...populations import (
+    BivariateNormalPopulation,
+    MixturePopulation,
+    NormalPopulation,
+    OptionalPopulation,
+    Population,
+    Trend,
+    UniformPopulation,
+)
 from ...populations.fixed import LinearExp, Normal, Uniform
 from ...priors.selection import Select
 from .assembly import Assembly, Notes, assemble
@@ -24,12 +34,14 @@ from .fields import checked_prior
 from .noise import read_noise_files
 from .pulsars import read_pulsars
 from .schema import Config, Decorrelation, Sampling, explained
+from .trends import Catalogue, TrendTable
 
 FAMILIES = {
     "normal": NormalPopulation,
     "uniform": UniformPopulation,
     "bivariate": BivariateNormalPopulation,
     "mixture": MixturePopulation,
+    "optional": OptionalPopulation,
 }
 DISTRIBUTIONS: dict[str, Callable[..., Any]] = {
     "fixed": float,
@@ -53,9 +65,11 @@ class Built:
 
 def build_model(config: Config, folder: Path) -> Built:
     """Paths are relative to `folder`."""
-    populations = dict(_selected_population(key, table, folder) for key, table in config.populations.items())
-    assembly = _assembly(config, folder)
-    return Built(Model(assembly.pta, populations, same_pulsar=config.same_pulsar), assembly.notes)
+    # Reading the pulsars is slow, so it waits until the populations are checked, unless a trend needs them.
+    assembly = cache(partial(_assembly, config, folder))
+    catalogue = Catalogue(folder, lambda: pulsars_of(assembly().pta), config.data.pulsars if config.data else ())
+    populations = dict(_selected_population(key, table, catalogue) for key, table in config.populations.items())
+    return Built(Model(assembly().pta, populations, same_pulsar=config.same_pulsar), assembly().notes)
 
 
 def build_sampler(sampling: Sampling) -> str | Engine:
@@ -112,7 +126,7 @@ def _named_object(reference: str, folder: Path) -> Any:
     return defined[name]
 
 
-def _selected_population(key: str, table: Mapping[str, Any], folder: Path) -> tuple[Select, Population]:
+def _selected_population(key: str, table: Mapping[str, Any], catalogue: Catalogue) -> tuple[Select, Population]:
     """One [populations."pattern, ..."] table, as the parameters that it governs and their population."""
     patterns = tuple(pattern.strip() for pattern in key.split(","))
     of_selection = {name: value for name, value in table.items() if name in SELECT_KEYS}
@@ -121,25 +135,29 @@ def _selected_population(key: str, table: Mapping[str, Any], folder: Path) -> tu
         if not isinstance(table.get("replace", False), bool):
             raise InputError("replace is true or false, without quotes")
         select = Select(patterns if len(patterns) > 1 else patterns[0], **of_selection)
-        return select, _population(of_population, folder)
+        return select, _population(of_population, catalogue)
     except (ValueError, TypeError) as error:
         raise InputError(f'In [populations."{key}"]: {error}') from None
 
 
-def _population(table: Mapping[str, Any], folder: Path) -> Population:
+def _population(table: Any, catalogue: Catalogue) -> Population:
+    if not isinstance(table, Mapping):
+        raise InputError(f'a population is a table such as {{ family = "normal", ... }}, not {table!r}')
     given = dict(table)
     family = given.pop("family", None)
-    make = _family(family, folder)
+    make = _family(family, catalogue.folder)
     accepted = inspect.signature(make).parameters
     for key in given.keys() - accepted.keys():
         raise InputError(f"unknown key {key!r}; did you mean {nearest(key, [*accepted, *SELECT_KEYS], 1)!r}?")
     required = [key for key, entry in accepted.items() if entry.default is entry.empty]
     if missing := [key for key in required if key not in given]:
         raise InputError(f"a {family} population also needs {', '.join(missing)}")
-    arguments = {}
+    arguments: dict[str, Any] = {}
     if family == "mixture":
-        arguments["components"] = [_population(part, folder) for part in given.pop("components")]
-    arguments |= {key: _setting(value) for key, value in given.items()}
+        arguments["components"] = [_population(part, catalogue) for part in given.pop("components")]
+    if family == "optional":
+        arguments["population"] = _population(given.pop("population"), catalogue)
+    arguments |= {key: _setting(value, catalogue) for key, value in given.items()}
     return make(**arguments)
 
 
@@ -150,9 +168,19 @@ def _family(family: Any, folder: Path) -> Callable[..., Population]:
     return FAMILIES.get(family) or _named_object(family, folder)
 
 
-def _setting(value: Any) -> Any:
-    """A table is a prior; anything else stands as it is."""
+def _setting(value: Any, catalogue: Catalogue) -> Any:
+    """A table is a trend or a prior; anything else stands as it is."""
+    if isinstance(value, dict) and value.keys() & TrendTable.model_fields.keys():
+        return _trend(value, catalogue)
     if isinstance(value, dict):
         kind, numbers = checked_prior(value)
         return DISTRIBUTIONS[kind](*numbers)
-    return tuple(map(_setting, value)) if isinstance(value, list) else value
+    return tuple(_setting(item, catalogue) for item in value) if isinstance(value, list) else value
+
+
+def _trend(table: Mapping[str, Any], catalogue: Catalogue) -> Trend:
+    try:
+        trend = TrendTable.model_validate(table)
+    except ValidationError as error:
+        raise InputError(f"in its trend:\n{explained(error)}") from None
+    return Trend(_setting(trend.intercept, catalogue), _setting(trend.slope, catalogue), catalogue.values(trend))

@@ -4,12 +4,13 @@ Each proposal is reversible with respect to the prior, so it is accepted on the 
 """
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ...priors.hierarchy import Family, Hierarchy, Prior
-from ...support.arrays import Array, open_unit
+from ...support.arrays import Array, Index, open_unit, positions
 
 Jump = Callable[[Array, int, float], tuple[Array, float]]
 
@@ -32,12 +33,15 @@ class HierarchyJumps:
         self._signals = [members for names in signals if (members := governed.intersection(names))]
         families = exact.hierarchy.families() if exact.is_hierarchy else []
         self._families = [_Moves(exact.hierarchy, family) for family in families]
+        self._switches = [_Redraw.of(exact, amplitude, signals) for amplitude in prior.hierarchy.optional]
 
     def weighted(self) -> list[tuple[Jump, int]]:
         """Each jump with its weight, beside the 20 that PTMCMCSampler gives each of its own."""
+        switching: list[tuple[Jump, int]] = [(self.process_on_or_off, 20)] if self._switches else []
         if not self._families:
-            return []
+            return switching
         return [
+            *switching,
             (self.hyperparameters_given_members, 5),
             (self.hyperparameters_with_members, 4),
             (self.signal_from_populations, 10),
@@ -59,7 +63,13 @@ class HierarchyJumps:
         families = [family for family in self._families if family.members.intersection(names)]
         return self._jump(x, families, lambda family, values, rng: family.refresh(values, names, rng))
 
-    def _jump(self, x: Array, families: list["_Moves"], move: Callable[..., Array]) -> tuple[Array, float]:
+    def process_on_or_off(self, x: Array, iteration: int, beta: float) -> tuple[Array, float]:
+        """Redraw one optional process from its prior. No step is likely to cross from present to absent."""
+        return self._jump(x, [self._switches[self._rng.integers(len(self._switches))]], _Redraw.__call__)
+
+    def _jump(
+        self, x: Array, families: Sequence["_Moves | _Redraw"], move: Callable[..., Array]
+    ) -> tuple[Array, float]:
         before = self._log_prior(x)
         if before == -np.inf:
             return x.copy(), 0.0
@@ -103,9 +113,35 @@ class _Moves:
     def refresh(self, x: Array, names: Collection[str], rng: np.random.Generator) -> Array:
         """Redraw the hyperparameters, the members in `names`, and the hyperparameters again, which is reversible."""
         x = self.redraw_hyperparameters(x, rng)
-        for factor in self._family.factors:
-            if chosen := [member[0] for member in factor.members if not set(member).isdisjoint(names)]:
-                columns = factor.restricted(chosen).columns(self._joint.names)
-                u = open_unit(rng.random(columns.shape))
-                x[columns] = factor.population.icdf(u, **factor.hyper_values(x, self._joint.place))
-        return self.redraw_hyperparameters(x, rng)
+        return self.redraw_hyperparameters(_redrawn(x, names, self._joint, rng), rng)
+
+
+@dataclass(frozen=True, eq=False)
+class _Redraw:
+    """Draws `names` given their hyperparameters. `prior` is of those two, which stand in these `columns`."""
+
+    names: list[str]
+    prior: Hierarchy
+    columns: Index
+
+    @classmethod
+    def of(cls, prior: Prior, amplitude: str, signals: Sequence[Sequence[str]]) -> "_Redraw":
+        """For an amplitude, with the rest of its signal if that is small, such as an index."""
+        exact = prior.hierarchy
+        small = [names for names in signals if amplitude in names and len(names) <= 3 and prior.is_hierarchy]
+        names = [name for name in (small[0] if small else [amplitude]) if name not in exact.hyper_names]
+        own = exact.restricted(exact.ancestors(names))
+        return cls(names, own, positions(own.names, exact.names))
+
+    def __call__(self, x: Array, rng: np.random.Generator) -> Array:
+        return _redrawn(x, self.names, self.prior, rng)
+
+
+def _redrawn(x: Array, names: Collection[str], prior: Hierarchy, rng: np.random.Generator) -> Array:
+    """`x`, with each member that has one of `names` drawn anew given its hyperparameters."""
+    for factor in prior.factors:
+        if chosen := [member[0] for member in factor.members if not set(member).isdisjoint(names)]:
+            part = factor.restricted(chosen)
+            columns = part.columns(prior.names)
+            x[columns] = part.population.icdf(open_unit(rng.random(columns.shape)), **part.hyper_values(x, prior.place))
+    return x

@@ -10,6 +10,7 @@ from enterprise.signals.parameter import Parameter
 from ...errors import InputError, nearest
 from ...populations import Distribution, NamedHyperprior, Population
 from ...populations.fixed import Uniform
+from ...populations.optional import OrAbsent
 from ...priors.building import HierarchyBuilder
 from ...priors.hierarchy import Factor, Hierarchy, Prior
 from ...support.arrays import Array, open_unit
@@ -33,7 +34,7 @@ class JointParameter(Parameter):
 
     def __init__(self, name: str, marginals: Sequence[Marginal], size: int | None = None) -> None:
         self.name, self.marginals, self._size = name, list(marginals), size
-        self._densities = [marginal.safe for marginal in marginals]
+        self._densities = [OrAbsent(each.safe) if each.may_be_absent else each.safe for each in marginals]
         lows, highs = zip(*(marginal.reach for marginal in marginals), strict=True)
         reach = limits = min(lows), max(highs)
         if is_drawn_uniformly(name):

@@ -18,12 +18,11 @@ from ..reading.evaluation import flat_names
 from ..reading.facts import likelihood_facts
 from ..reading.hierarchy import read_prior
 from ..reading.source import Source
+from ..reading.verification import trial_points
 from .jumps import HierarchyJumps, Jump
 from .parameters import JointParameter, gather
 from .start import Marginal, marginals
 from .stock_samplers import mend_fixed_range_jumps
-
-TRIAL_POINTS = 3
 
 
 class PosteriorPTA:
@@ -48,10 +47,7 @@ class PosteriorPTA:
         """An Enterprise PTA's posterior, under the priors that it declares."""
         source = Source(pta)
         prior = read_prior(source, {})[0]
-        exact = prior.hierarchy
-        central = np.random.default_rng(0).uniform(0.25, 0.7, (TRIAL_POINTS, len(exact.names)))
-        trial = exact.from_unit(central)[:, positions(source.names, exact.names)]
-        return cls(prior, source.read_likelihood(trial), source)
+        return cls(prior, source.read_likelihood(trial_points(prior, source.names)), source)
 
     @property
     def param_names(self) -> list[str]:

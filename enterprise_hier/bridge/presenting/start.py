@@ -12,6 +12,7 @@ import numpy as np
 from ...errors import InputError
 from ...populations import Distribution
 from ...populations.fixed import Normal, Truncated
+from ...populations.optional import ABSENT
 from ...priors.hierarchy import Prior
 from ...support.arrays import Array
 
@@ -34,11 +35,14 @@ class Marginal:
         `whole`, cut to where independent draws of all parameters have a finite joint prior.
     reach
         Finite limits that hold every value that a chain takes.
+    may_be_absent
+        Whether it is an optional amplitude. `whole` and `safe` then stand for it when it is present.
     """
 
     whole: Distribution
     safe: Distribution
     reach: tuple[float, float]
+    may_be_absent: bool = False
 
     @classmethod
     def of(cls, density: Distribution, extremes: Array | tuple[()] = ()) -> "Marginal":
@@ -51,6 +55,15 @@ class Marginal:
 
 def marginals(prior: Prior) -> dict[str, Marginal]:
     """The `Marginal` of each of a prior's parameters."""
+    optional, found = prior.hierarchy.optional, _marginals(prior.all_present)
+    for name in optional:
+        if prior.bounds[prior.names.index(name), 0] <= ABSENT.low:
+            low, high = found[name].reach
+            found[name] = replace(found[name], reach=(min(low, ABSENT.low), high), may_be_absent=True)
+    return found
+
+
+def _marginals(prior: Prior) -> dict[str, Marginal]:
     rng = np.random.default_rng(0)
     draws = prior.sample(TRIALS, rng)
     corners = rng.integers(2, size=draws.shape).astype(bool)

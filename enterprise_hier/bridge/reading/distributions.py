@@ -2,7 +2,7 @@
 
 import inspect
 import numbers
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -15,6 +15,7 @@ from ...errors import InputError
 from ...populations import Distribution, NamedHyperprior, NormalPopulation, Population, UniformPopulation
 from ...populations.fixed import LinearExp, MultivariateNormal, Normal, SciPy, Uniform
 from ...populations.tabulated import Tabulated
+from ...populations.trend import Trend, Trended, slope_names
 from ...priors.building import HierarchyBuilder
 from ...priors.hierarchy import Factor
 from ...support.arrays import Array
@@ -47,12 +48,15 @@ def read_hyperprior(given: Any) -> float | Distribution | NamedHyperprior:
 
 
 def add_population(
-    builder: HierarchyBuilder, population: Population, label: tuple[str, ...], members: Sequence[tuple[str, ...]]
+    builder: HierarchyBuilder,
+    population: Population,
+    label: tuple[str, ...],
+    members: Sequence[tuple[str, ...]],
+    owners: Mapping[str, str | None] | None = None,
 ) -> Factor:
-    """Put `members` under a population, with hyperparameters named after `label`."""
+    """Put `members` under a population, with hyperparameters named after `label`. A `Trend` needs their `owners`."""
     hyper: dict[str, str | float] = {}
-    for slot, given in population.hyperpriors().items():
-        name = population.hyper_name(slot, label)
+    for slot, name, given in _hyperpriors(population, label):
         try:
             prior = read_hyperprior(given)
         except InputError as error:
@@ -63,9 +67,46 @@ def add_population(
         named = prior if isinstance(prior, NamedHyperprior) else NamedHyperprior(name, prior)
         builder.add_root(named.name, named.distribution, shareable=named is prior)
         hyper[slot] = named.name
-    factor = Factor(population.without_hyperpriors(), tuple(members), hyper, label)
+    factor = Factor(_with_trends(population, label, members, owners), tuple(members), hyper, label)
     builder.add_factor(factor)
     return factor
+
+
+def _hyperpriors(population: Population, label: tuple[str, ...]) -> Iterator[tuple[str, str, Any]]:
+    """Each hyperparameter's slot, name and hyperprior. A `Trend` has an intercept and slopes."""
+    priors = population.hyperpriors()
+    for slot, given in priors.items():
+        name = population.hyper_name(slot, label)
+        if not isinstance(given, Trend):
+            yield slot, name, given
+            continue
+        slots, names = (slope_names(stem, len(given.slopes)) for stem in (slot, name))
+        if taken := priors.keys() & slots:
+            raise InputError(f"{type(population).__name__} has a `{min(taken)}` of its own, so {name} takes no Trend.")
+        yield slot, name, given.intercept
+        yield from zip(slots, names, given.slopes, strict=True)
+
+
+def _with_trends(
+    population: Population,
+    label: tuple[str, ...],
+    members: Sequence[tuple[str, ...]],
+    owners: Mapping[str, str | None] | None,
+) -> Population:
+    """The population without its hyperpriors, and with its members' values for any `Trend` among those."""
+    trends = {slot: given for slot, given in population.hyperpriors().items() if isinstance(given, Trend)}
+    if not trends:
+        return population.without_hyperpriors()
+    try:
+        if owners is None:
+            raise InputError("a Trend goes under a pattern, as in Model(pta, {pattern: ...}), and not in a Parameter.")
+        if common := [member[0] for member in members if owners[member[0]] is None]:
+            raise InputError(f"a Trend needs each parameter's pulsar, and {common[0]} is no single pulsar's.")
+        pulsars = tuple(str(owners[member[0]]) for member in members)
+        properties = {slot: trend.of(pulsars) for slot, trend in trends.items()}
+    except InputError as error:
+        raise InputError(f"In the population of {', '.join(label)}: {error}") from None
+    return Trended(population.without_hyperpriors(), pulsars, properties)
 
 
 class PriorReader:

@@ -21,7 +21,7 @@ def read_prior(source: Source, populations: Mapping[Any, Population]) -> tuple[P
     replaced: dict[str, str] = {}
     for select, population, members in assign(populations, source.owners, source.pulsars):
         replaced |= {name: _replaced_prior(name, parameter_of[name], select) for member in members for name in member}
-        add_population(builder, population, select.label, members)
+        add_population(builder, population, select.label, members, source.owners)
 
     parameters = [parameter for _, parameter in sorted(source.parameters.items())]
     reader = PriorReader(builder)

@@ -1,13 +1,26 @@
 """Checks the direct path against Enterprise, whenever a model is built."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...likelihood.array import Likelihood
+from ...priors.hierarchy import Prior
+from ...support.arrays import Array, positions
 from .evaluation import Arguments, NotDirect, Points, PTALikelihood, values_at
 from .timing import FLAT_VARIANCE
+
+# The likelihood is checked against Enterprise at this many points, drawn between these quantiles of the prior.
+# In a prior's loud corners, both sides of that check would be mostly rounding error.
+TRIAL_POINTS, TRIAL_QUANTILES = 3, (0.25, 0.7)
+
+
+def trial_points(prior: Prior, names: Sequence[str]) -> Array:
+    """Typical values, shape (points, names). Every process is present, since an absent one would go unchecked."""
+    exact = prior.hierarchy.all_present
+    quantiles = np.random.default_rng(0).uniform(*TRIAL_QUANTILES, (TRIAL_POINTS, len(exact.names)))
+    return exact.from_unit(quantiles)[:, positions(names, exact.names)]
 
 
 def verify(pta: Any, ours: Likelihood, constants: Mapping[str, Any], points: Points) -> None:
