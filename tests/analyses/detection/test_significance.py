@@ -79,7 +79,7 @@ def test_bad_arguments_are_refused():
     model = arrays.mixed_model()
     for options, message in (
         ({"null": "time"}, "null must be"),
-        ({"count": 1e4}, "count must be"),
+        ({"count": 100.5}, "count must be"),
         ({"count": 10**9}, "count must be"),
         ({"seed": -1}, "seed must be"),
         ({"orf": ["hd", "dipole"]}, "one correlation at a time"),
