@@ -4,6 +4,7 @@ import copy
 import functools
 
 import numpy as np
+import pytest
 from enterprise.signals import parameter, utils
 from scipy import stats
 from scipy.special import logsumexp
@@ -14,6 +15,11 @@ from enterprise_hier.bridge.reading.evaluation import includes_two_pi
 
 QUIET = {"workers": 1, "progress": False}
 AMPLITUDE, AMPLITUDES = "*_red_noise_log10_A", (-16.0, -12.0)
+
+
+def in_validation(*values):
+    """A case of a parametrised test that only `make validate` runs."""
+    return pytest.param(*values, marks=pytest.mark.validation)
 
 
 def enterprise_likelihood(pta, x):
@@ -132,11 +138,15 @@ def one_pulsar_truth():
     }
 
 
+@functools.cache
+def _grid_likelihood(model, count):
+    grid = midpoints(*AMPLITUDES, count)
+    return grid, model.log_likelihood(np.stack(np.meshgrid(*[grid] * 4, indexing="ij"), axis=-1))
+
+
 def array_truth(model, mu_mean=-14, count=24):
     """The same for a model like `small_array`, on a grid over its four amplitudes."""
-    grid = midpoints(*AMPLITUDES, count)
-    points = np.stack(np.meshgrid(*[grid] * 4, indexing="ij"), axis=-1)
-    log_l = model.log_likelihood(points)
+    grid, log_l = _grid_likelihood(model, count)
     mu, _, density = amplitude_hypergrid(grid, mu_mean)
     density = density / density.sum(axis=1, keepdims=True)
     likelihood = np.exp(log_l - log_l.max())

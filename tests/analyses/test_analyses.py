@@ -95,7 +95,7 @@ def test_the_plots_show_the_results_numbers(array_result):
 
 def test_a_bivariate_population_has_its_plots_and_checks():
     model = eh.Model(cases.red_pta(cases.array_pulsars(), gamma=Uniform(0, 7)), POPULATIONS["bivariate"]())
-    result = eh.sample(model, ess=200, seed=1, **QUIET)
+    result = eh.sample(model, sampler=eh.Pooled(4, 1024), ess=200, seed=1, **QUIET)
     band = result.tables["population red_noise_gamma"]
     assert np.trapezoid(band["median"], band["value"]) == pytest.approx(1, abs=0.05)
     assert len(eh.plot_populations(result).axes) == 2

@@ -64,7 +64,7 @@ def test_other_populations_agree_with_a_fresh_run(array_result, populations):
     cases.assert_agree(new, eh.sample(model, seed=7, **QUIET))
 
 
-@pytest.mark.parametrize("sampler", ["pooled", "nested"])
+@pytest.mark.parametrize("sampler", ["pooled", eh.Nested(max_levels=3)], ids=["pooled", "nested"])
 def test_without_a_common_process_saved_pools_serve_with_no_new_pool(sampler, tmp_path, monkeypatch):
     eh.sample(cases.one_pulsar().with_populations(None), sampler=sampler, seed=1, **QUIET).save(tmp_path / "r.nc")
     monkeypatch.setattr(PulsarIntegral, "draw", None)

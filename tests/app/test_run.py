@@ -22,6 +22,8 @@ from enterprise_hier.support.files import exclusive
 from .. import cases
 from .configs import COMMAND, config, model_of, with_pulsars
 
+BRIEFLY = 'ess = 100\nsampler = "pooled"\nsettings = { batches = 4, batch_size = 512 }\n'
+
 
 def test_a_run_writes_the_right_result_and_never_overwrites_it(folder, capsys):
     out = folder / "out"
@@ -42,6 +44,7 @@ def test_a_run_writes_the_right_result_and_never_overwrites_it(folder, capsys):
     assert "Another run" in capsys.readouterr().err
     assert (out / "result.nc").read_bytes() == before
     (folder / "first.nc").write_bytes(before)
+    config(folder, extra=BRIEFLY)
     assert cli.main([*run, "--seed", "2", "--overwrite", "--quiet"]) == 0
     assert capsys.readouterr() == ("", "")
 
@@ -62,11 +65,12 @@ def test_a_failed_run_exits_with_1(folder):
 def unbroken_samples():
     """Of the config's model, sampled in this process."""
     with tempfile.TemporaryDirectory() as place:
-        return eh.sample(model_of(config(with_pulsars(Path(place)))), seed=1, **cases.QUIET).samples
+        model = model_of(config(with_pulsars(Path(place))))
+    return eh.sample(model, sampler=eh.Pooled(4, 512), ess=100, seed=1, **cases.QUIET).samples
 
 
 def test_a_killed_run_goes_on_to_the_same_result(folder):
-    run = [*COMMAND, "run", config(folder), "--quiet", "--out"]
+    run = [*COMMAND, "run", config(folder, extra=BRIEFLY), "--quiet", "--out"]
     tasks = folder / "out" / "checkpoint" / "main" / "tasks"
     for how, ready, code in (
         (signal.SIGKILL, lambda: len(list(tasks.glob("*.npz"))) > 5, -9),
@@ -85,7 +89,7 @@ def test_a_killed_run_goes_on_to_the_same_result(folder):
 
 @pytest.mark.parametrize("how", ["dask", "mpi"])
 def test_clusters_give_the_same_result(folder, how):
-    path = config(folder, extra="[report]\nshrinkage = false")
+    path = config(folder, extra=BRIEFLY + "[report]\nshrinkage = false")
     run = ["run", path, "--quiet", "--out", str(folder / "out")]
     if how == "dask":
         with LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as cluster:

@@ -10,8 +10,8 @@ from benchmarks import models
 from enterprise_hier.decorrelation.metrics import explained_variance
 
 from .. import cases
-from ..cases import QUIET
-from ..engines.test_engines import POPULATIONS, SMALL, process_state
+from ..cases import QUIET, in_validation
+from ..engines.test_engines import SHALLOW, pooled_under, process_state
 
 PROJECTIONS = ["centred", "uncentred", "nonlinear"]
 BRIEF = eh.Recipe.tuned(steps=100, draws=20_000)
@@ -44,20 +44,23 @@ def test_the_map_inverts_and_the_exact_density_carries_its_jacobian(projection):
 def test_results_are_exact_whatever_the_flows_error(projection):
     model = decorrelated(projection)
     assert model.fidelity.outside_support > 0.01, "a uniform population's edges defeat any flow"
-    result = eh.sample(model, sampler=SMALL, seed=1, **QUIET)
+    result = eh.sample(model, sampler=SHALLOW, seed=1, **QUIET)
     cases.assert_matches(result, cases.one_pulsar_truth())
     plain, tilde = (np.column_stack([result.samples[name] for name in m.names]) for m in (cases.one_pulsar(), model))
     assert np.isfinite(cases.one_pulsar().log_prior(plain)).all()
     np.testing.assert_allclose(model.to_tilde(plain), tilde, atol=1e-9)
 
 
-def test_i_nessais_own_samples_are_corrected_too():
-    result = eh.sample(decorrelated(), sampler=eh.Nested(redraw=False), ess=500, seed=1, **QUIET)
+@pytest.mark.parametrize(("nlive", "ess"), [(500, 100), in_validation(1000, 500)])
+def test_i_nessais_own_samples_are_corrected_too(nlive, ess):
+    result = eh.sample(decorrelated(), sampler=eh.Nested(nlive, redraw=False), ess=ess, seed=1, **QUIET)
     cases.assert_matches(result, cases.one_pulsar_truth())
+    plain = np.column_stack([result.samples[name] for name in cases.one_pulsar().names])
+    assert np.isfinite(cases.one_pulsar().log_prior(plain)).all()
 
 
 def test_the_uncorrected_result_strays_outside_the_support():
-    result = eh.sample(decorrelated().uncorrected(), sampler=SMALL, seed=1, **QUIET)
+    result = eh.sample(decorrelated().uncorrected(), sampler=SHALLOW, seed=1, **QUIET)
     plain = np.column_stack([result.samples[name] for name in cases.one_pulsar().names])
     assert np.isinf(cases.one_pulsar().log_prior(plain)).mean() > 0.01
 
@@ -98,7 +101,7 @@ def test_the_papers_anomaly_is_a_missing_intercept():
     assert len(printed.plot().axes) == 2
 
 
-@pytest.mark.parametrize("name", ["single", "single-ensemble"])
+@pytest.mark.parametrize("name", ["single", in_validation("single-ensemble")])
 def test_the_nonlinear_projection_removes_dependence_in_spread_too(name):
     assert eh.independence(benchmark_prior(name), squared=True).r2.max() > 0.05
     model = eh.decorrelate(benchmark_prior(name), projection="nonlinear", recipe=BRIEF, seed=1)
@@ -130,11 +133,9 @@ def test_a_weight_on_independent_hyperparameters_cannot_move_theta():
 
 @pytest.mark.parametrize("kind", ["user's own", "mixture", "bivariate"])
 def test_every_population_decorrelates_beside_ordinary_parameters(kind):
-    model = eh.Model(
-        cases.red_pta(cases.array_pulsars()[:2], gamma=Uniform(0, 7), background="curn"), POPULATIONS[kind]()
-    )
+    model, pooled = pooled_under(kind)
     flows = eh.decorrelate(model, recipe=BRIEF, seed=1)
-    cases.assert_agree(eh.sample(model, seed=1, **QUIET), eh.sample(flows, sampler=eh.Nested(200, 5), seed=1, **QUIET))
+    cases.assert_agree(pooled, eh.sample(flows, sampler=SHALLOW, seed=1, **QUIET))
 
 
 @pytest.mark.parametrize("projection", ["centred", "nonlinear"])

@@ -1,3 +1,4 @@
+import functools
 import logging
 import os
 import random
@@ -18,10 +19,12 @@ from enterprise_hier.engines.pooled import tuning
 from enterprise_hier.engines.registry import choose
 
 from .. import cases
-from ..cases import QUIET, assert_agree, assert_matches
+from ..cases import QUIET, assert_agree, assert_matches, in_validation
 from ..populations.test_populations import LaplacePopulation
 
 SMALL = eh.Nested(nlive=300)
+# Training takes most of a nested run, and the final draw is right however briefly i-nessai explored.
+SHALLOW = eh.Nested(nlive=200, max_levels=4)
 
 
 def test_pools_match_quadrature_for_one_pulsar(one_result):
@@ -34,8 +37,11 @@ def test_nested_matches_quadrature_for_one_pulsar(sampler):
     assert_matches(eh.sample(cases.one_pulsar(), sampler=sampler, seed=1, **QUIET), cases.one_pulsar_truth())
 
 
-@pytest.mark.parametrize("sampler", ["pooled", SMALL], ids=["pooled", "nested"])
-@pytest.mark.parametrize("background", ["curn", "hd"])
+@pytest.mark.parametrize(
+    ("background", "sampler"),
+    [("curn", "pooled"), ("hd", "pooled"), in_validation("curn", SMALL), ("hd", SMALL)],
+    ids=["curn-pooled", "hd-pooled", "curn-nested", "hd-nested"],
+)
 def test_arrays_match_quadrature(sampler, background):
     model = cases.small_array(background)
     result, truth = eh.sample(model, sampler=sampler, seed=2, **QUIET), cases.array_truth(model)
@@ -100,8 +106,24 @@ POPULATIONS = {
 }
 
 
+@functools.cache
+def pooled_under(kind):
+    """A model with one of the `POPULATIONS` beside ordinary parameters, and its result."""
+    psrs = cases.array_pulsars()[: 3 if kind == "over some pulsars" else 2]
+    pta = cases.red_pta(psrs, gamma=Uniform(0, 7) if kind in ("bivariate", "none") else None, background="curn")
+    model = eh.Model(pta, POPULATIONS[kind]())
+    return model, eh.sample(model, sampler="pooled", seed=1, **QUIET)
+
+
 @pytest.mark.parametrize("kind", POPULATIONS)
 def test_the_two_samplers_agree_for_each_population(kind):
+    model, pooled = pooled_under(kind)
+    assert_agree(pooled, eh.sample(model, sampler=SHALLOW, seed=1, **QUIET))
+
+
+@pytest.mark.validation
+@pytest.mark.parametrize("kind", POPULATIONS)
+def test_the_two_samplers_agree_for_each_population_with_free_indices(kind):
     model = eh.Model(cases.red_pta(cases.array_pulsars(), gamma=Uniform(0, 7)), POPULATIONS[kind]())
     assert_agree(*(eh.sample(model, sampler=sampler, seed=1, **QUIET) for sampler in ("pooled", SMALL)))
 
@@ -112,7 +134,7 @@ def test_the_two_samplers_agree_for_pulsars_with_different_signals():
     background = models.common("curn", tspan, 3)
     pta = models.assemble(psrs, [models.signals(tspan, red, dm) + background for red, dm in ((4, 12), (0, 0), (7, 0))])
     model = eh.Model(pta, {"*_red_noise_log10_A": cases.amplitude_population()})
-    assert_agree(*(eh.sample(model, sampler=sampler, seed=1, **QUIET) for sampler in ("pooled", SMALL)))
+    assert_agree(*(eh.sample(model, sampler=sampler, seed=1, **QUIET) for sampler in ("pooled", SHALLOW)))
 
 
 @pytest.mark.parametrize("sampler", ["pooled", SMALL], ids=["pooled", "nested"])
@@ -148,7 +170,7 @@ def process_state():
     )
 
 
-@pytest.mark.parametrize("sampler", ["pooled", eh.Nested(nlive=200, max_levels=4)], ids=["pooled", "nested"])
+@pytest.mark.parametrize("sampler", ["pooled", SHALLOW], ids=["pooled", "nested"])
 def test_a_seed_fixes_the_result_and_the_process_is_left_as_found(sampler, tmp_path, monkeypatch, capfd, caplog):
     monkeypatch.chdir(tmp_path)
     model = cases.one_pulsar()
@@ -225,15 +247,7 @@ def test_bad_settings_are_refused(settings):
 
 
 @pytest.mark.shared
-@pytest.mark.parametrize(
-    ("name", "sampler"),
-    [
-        ("single", "nested"),
-        ("single-uniform", "nested"),
-        ("single", "pooled"),
-        ("single-uniform", "pooled"),
-        ("three-curn", "pooled"),
-    ],
-)
-def test_real_pulsars_agree_with_their_references(name, sampler):
-    assert models.disagreements(eh.sample(models.benchmark_model(name), sampler=sampler, seed=1, **QUIET), name) == []
+@pytest.mark.parametrize("name", ["single-uniform", "three-curn"])
+def test_real_pulsars_agree_with_their_references(name):
+    """`tests/validation/test_references.py` has the other references, and the nested sampler."""
+    assert models.disagreements(eh.sample(models.benchmark_model(name), seed=1, **QUIET), name) == []
