@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from enterprise.signals import parameter, utils
 from enterprise.signals.parameter import Uniform
+from enterprise.signals.signal_base import PTA
 from scipy import stats
 
 import enterprise_hier as eh
@@ -39,12 +40,21 @@ def result():
     return eh.sample(model(), sampler=eh.Pooled(4, 1024), ess=1000, seed=1, **cases.QUIET)
 
 
+def pta_with(psrs, has_red_noise, background):
+    """One of the 2^N models. Its bases have the span of `pulsars()`."""
+    whole, wide = span(pulsars()), Uniform(-20, -10)
+    shared = background and common(background, whole, 3, utils.powerlaw(log10_A=wide("gw_log10_A"), gamma=3.0))
+    own = [
+        signals(whole, red=6 * has, dm=0, spectra=(utils.powerlaw(log10_A=wide, gamma=3.0), None))
+        for has in has_red_noise
+    ]
+    pta = PTA([(each + shared if shared else each)(psr) for each, psr in zip(own, psrs, strict=True)])
+    pta.set_default_params({key: value for psr in psrs for key, value in psr.noisedict.items()})
+    return pta
+
+
 def one_pulsar(psr, red):
-    whole = span(pulsars())
-    own = signals(whole, red=6 * red, dm=0, spectra=(utils.powerlaw(log10_A=Uniform(-20, -10), gamma=3.0), None))
-    return assemble(
-        [psr], own + common("curn", whole, 3, utils.powerlaw(log10_A=Uniform(-20, -10)("gw_log10_A"), gamma=3.0))
-    )
+    return pta_with([psr], [red], "curn")
 
 
 @functools.cache
