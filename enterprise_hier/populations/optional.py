@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ..errors import InputError
-from ..support.arrays import Array, open_unit
+from ..support.arrays import IMPOSSIBLE, Array, open_unit
 from .base import Composite, Distribution, Population
 from .fixed import Normal, Uniform
 from .roots import invert
@@ -16,8 +16,6 @@ from .roots import invert
 #: The log amplitudes that stand for no process. Part of the file format. Delays there are 1e-20 of any TOA's error,
 #: and Enterprise can still invert the variances. A range, unlike one value, has a density, which every sampler needs.
 ABSENT = Uniform(-41.0, -40.0)
-# Stands for ln 0 in a matrix product, where -inf would give NaN.
-IMPOSSIBLE = -1e200
 
 
 def is_absent(log_amplitude: Any) -> Any:

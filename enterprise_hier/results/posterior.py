@@ -19,8 +19,8 @@ from .tables import LEVELS, Groups, Tables
 # Half-width of the range of spectral indices that stands for one index, and the draws needed in it.
 INDEX_WINDOW = 0.3
 LEAST_DRAWS_IN_WINDOW = 100
-# Effective draws in which a process must be present, for its parameters to be quoted.
-LEAST_PRESENT = 10
+# Effective draws in which a process must be present, for its parameters to be quoted; or else half of all.
+LEAST_PRESENT = 30
 
 
 class Records(NamedTuple):
@@ -99,7 +99,7 @@ class Posterior:
         if name not in self.switches:
             return draws
         present = ~is_absent(self.samples[self.switches[name]])
-        return draws[present] if present.all() or self.ess * present.mean() >= LEAST_PRESENT else draws[:0]
+        return draws[present] if present.mean() >= 0.5 or present.mean() * self.ess >= LEAST_PRESENT else draws[:0]
 
     def select(self, patterns: str | Sequence[str]) -> list[str]:
         """The parameters that match names or glob patterns."""

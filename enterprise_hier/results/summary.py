@@ -15,7 +15,10 @@ from .posterior import Posterior
 # Fewer effective draws than this leave the ends of a 90% interval uncertain by over a tenth of an sd.
 LEAST_QUOTABLE_ESS = 400
 CORRELATED_BY = " (correlated by "
-IF_PRESENT = "Presence is the probability that a process is there. The rest of its row holds given that it is."
+IF_PRESENT = (
+    "Presence is the probability that a process is there. The rest of its row holds given that it is, and rests on "
+    "that share of the draws."
+)
 CORRELATIONS = {"hd_orf": "Hellings–Downs", "a custom function": "custom"}
 
 
@@ -82,7 +85,10 @@ def background_lines(result: Posterior) -> list[str]:
     for name in result.samples:
         if not name.endswith("_log10_A") or owners.get(name):
             continue
-        lines.append(f"{name}: 95% upper limit {result.upper_limit(name):.2f} under this model's prior")
+        if name in result.switches:
+            lines.append(f"{name}: present with probability {result.presence[name]:.3f}")
+        if not is_absent(limit := result.upper_limit(name)):
+            lines.append(f"{name}: 95% upper limit {limit:.2f} under this model's prior")
         signal = name.removesuffix("_log10_A")
         if f"{signal}_gamma" in result.samples:
             try:

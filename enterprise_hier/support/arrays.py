@@ -13,6 +13,8 @@ Index = NDArray[np.intp]
 Seed = int | np.random.Generator | None
 
 LOG_SQRT_2PI = float(0.5 * np.log(2 * np.pi))
+# Stands for ln 0 in a matrix product, where -inf would give NaN.
+IMPOSSIBLE = -1e200
 
 
 def positions(wanted: Sequence[str], names: Sequence[str]) -> Index:

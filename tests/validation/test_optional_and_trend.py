@@ -38,7 +38,7 @@ def test_a_chain_gives_the_sum_over_models(tmp_path):
         seed=1,
     )
     (tmp_path / "pars.txt").write_text("\n".join(pta.param_names))
-    pta.add_jumps(sampler).sample(pta.initial_sample(1), 20_000, burn=2000, thin=5)
+    pta.add_jumps(sampler).sample(pta.initial_sample(1), 50_000, burn=2000, thin=5)
     chain = eh.Result.load_chain(tmp_path)
     (_, moments), presence = optional.sum_over_models()
     print(chain.ess, chain.presence, presence)

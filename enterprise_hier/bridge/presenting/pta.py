@@ -14,6 +14,7 @@ from ...likelihood.incremental import IncrementalLikelihood
 from ...priors.hierarchy import Prior
 from ...results.description import Description
 from ...support.arrays import Array, Seed, positions
+from ..reading.absence import check_absence
 from ..reading.evaluation import flat_names
 from ..reading.facts import likelihood_facts
 from ..reading.hierarchy import read_prior
@@ -47,7 +48,9 @@ class PosteriorPTA:
         """An Enterprise PTA's posterior, under the priors that it declares."""
         source = Source(pta)
         prior = read_prior(source, {})[0]
-        return cls(prior, source.read_likelihood(trial_points(prior, source.names)), source)
+        likelihood = source.read_likelihood(trial_points(prior, source.names))
+        check_absence(prior.hierarchy, likelihood)
+        return cls(prior, likelihood, source)
 
     @property
     def param_names(self) -> list[str]:

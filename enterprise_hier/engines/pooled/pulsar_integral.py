@@ -23,14 +23,12 @@ from ...likelihood.remainders import Remainders
 from ...likelihood.terms import Term
 from ...priors.hierarchy import Factor
 from ...search.layout import Layout, Target
-from ...support.arrays import Array, Index, chunks, log_sum_exp
+from ...support.arrays import IMPOSSIBLE, Array, Index, chunks, log_sum_exp
 from . import tuning
 from .design import Design
 
 # Entries of a table of populations that are summed at once: this many stay in the cache.
 TABLE_VALUES = 2**16
-# Stands for ln 0 in a matrix product, where -inf would give NaN.
-IMPOSSIBLE = -1e200
 # Draws that weigh the anchors against one another. A factor of two does not matter.
 BALANCING_DRAWS = 128
 
