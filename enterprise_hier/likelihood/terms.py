@@ -50,6 +50,11 @@ class Term:
         self._whole = Block([*slow, *fast, *common], self.names)
         self._gram_inputs = positions(gram.names, self.names)
 
+    @property
+    def whole(self) -> tuple[Gram, Block]:
+        """The Gram matrix of every process's columns, and those processes as a block over `names`."""
+        return self._whole_gram, self._whole
+
     def log_likelihood(self, x: Array, device: str = "cpu") -> Array:
         """ln L at points of shape (batch, names)."""
         offset, log_det, rest = self._first_stage(self._whole_gram, self._whole, x, device)

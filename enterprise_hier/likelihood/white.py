@@ -57,14 +57,24 @@ class WhiteNoise:
     def _remembered(self) -> Any:
         return _remembering(self._evaluate)
 
-    def _evaluate(self, x: Array) -> Precision:
+    def scales_and_floors(self, x: Array) -> tuple[Array, Array]:
+        """Those of each group, both of shape (batch, groups)."""
+        return self._scales_and_floors(*self._values(x))
+
+    def _values(self, x: Array) -> tuple[Array, Array]:
+        """The free and the fixed values, and each as the variance whose root it is the log10 of."""
         values = np.empty((len(x), x.shape[1] + len(self.constants)))
         values[:, : x.shape[1]], values[:, x.shape[1] :] = x, self.constants
-        squared = 100.0 ** np.minimum(values, 50)
+        return values, 100.0 ** np.minimum(values, 50)
+
+    def _scales_and_floors(self, values: Array, squared: Array) -> tuple[Array, Array]:
         efac, t2equad, tnequad = self.terms.T
         factor = values[:, efac] ** 2
-        scale = factor @ self.covers
-        floor = (factor * squared[:, t2equad] + squared[:, tnequad]) @ self.covers
+        return factor @ self.covers, (factor * squared[:, t2equad] + squared[:, tnequad]) @ self.covers
+
+    def _evaluate(self, x: Array) -> Precision:
+        values, squared = self._values(x)
+        scale, floor = self._scales_and_floors(values, squared)
         variances = scale.take(self.group, axis=1) * self.errors**2 + floor.take(self.group, axis=1)
         return Precision.of(variances, self.epochs, squared[:, self.ecorr] @ self.ecorr_covers)
 
