@@ -57,15 +57,17 @@ def _parser() -> argparse.ArgumentParser:
 
     command(_init).add_argument("config", nargs="?", type=Path, help="the file to create; by default, standard output")
     command(_check).add_argument("config", type=Path)
-    run = command(_run)
-    run.add_argument("config", type=Path)
-    run.add_argument("--out", type=Path, required=True, metavar="DIR", help="for result.nc and report.html")
-    run.add_argument("--overwrite", action="store_true", help="replace a finished result")
-    run.add_argument("--quiet", action="store_true", help="show no progress and no summary")
-    run.add_argument("--seed", type=int)
-    run.add_argument("--workers", type=int, help="local processes; by default, all cores")
-    run.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler")
-    run.add_argument("--mpi", action="store_const", const=True, help="use the other ranks of mpirun as workers")
+    noise, run = command(_noise), command(_run)
+    for sampling, outputs in ((noise, "array.toml, each pulsar's result"), (run, "result.nc")):
+        sampling.add_argument("config", type=Path)
+        sampling.add_argument("--out", type=Path, required=True, metavar="DIR", help=f"for {outputs} and report.html")
+        sampling.add_argument("--overwrite", action="store_true", help="replace a finished result")
+        sampling.add_argument("--quiet", action="store_true", help="show no progress and no summary")
+        sampling.add_argument("--seed", type=int)
+        sampling.add_argument("--workers", type=int, help="local processes; by default, all cores")
+        sampling.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler")
+        sampling.add_argument("--mpi", action="store_const", const=True, help="use mpirun's other ranks as workers")
+    noise.add_argument("--threshold", type=float, metavar="LN_B", help="the ln B that an optional signal must reach")
     run.add_argument("--device", help="cpu or cuda")
     result_help = "a result file, a run's folder or a PTMCMCSampler folder"
     summary = command(_summary)
@@ -100,9 +102,21 @@ def _init(arguments: argparse.Namespace) -> None:
 def _check(arguments: argparse.Namespace) -> None:
     """Validate a config, and list its parameters and each pulsar's path, without sampling."""
     from .checking import check
+    from .noise.command import check_candidates
     from .plan import Plan
 
-    print(check(Plan.read(arguments.config)))
+    plan = Plan.read(arguments.config)
+    print(check_candidates(plan) if plan.open_keys else check(plan))
+
+
+def _noise(arguments: argparse.Namespace) -> None:
+    """Choose and fit each pulsar's noise model, and write the array's config. If stopped, the same command goes on."""
+    from .noise.command import noise
+    from .plan import Plan
+
+    changes = {key: getattr(arguments, key) for key in ("threshold", "seed", "workers", "scheduler", "mpi")}
+    plan = Plan.read(arguments.config, **changes)
+    noise(plan, arguments.out, arguments.command_line, arguments.overwrite, not arguments.quiet)
 
 
 def _run(arguments: argparse.Namespace) -> None:

@@ -66,7 +66,7 @@ class Run:
 
 def run(plan: Plan, out: Path, command: str, overwrite: bool, progress: bool) -> Result | None:
     """Sample, or go on from `out`'s checkpoint, and write the result and the report. None on MPI's other ranks."""
-    with _executor(plan.config.sampling) as (leads, executor):
+    with open_executor(plan.config.sampling) as (leads, executor):
         if not leads:
             return None
         folder = RunFolder(out)
@@ -215,7 +215,7 @@ def _holds_flows_of(path: Path, model: "DecorrelatedModel") -> bool:
 
 
 @contextmanager
-def _executor(sampling: Sampling) -> Iterator[tuple[bool, Any]]:
+def open_executor(sampling: Sampling) -> Iterator[tuple[bool, Any]]:
     """Whether this process leads the run, and the executor that the config asks for."""
     for wanted, module, extra in ((sampling.mpi, "mpi4py", "mpi"), (sampling.scheduler, "distributed", "dask")):
         if wanted and find_spec(module) is None:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, Template
 
 from ..analyses.sensitivity import sensitivity
 from ..plotting.style import finished
@@ -68,10 +68,7 @@ def write_report(result: Result, path: PathLike, figures: Path | None = None) ->
         "shifts": attempt("Table of prior sensitivity", shifts.rows) if shifts else None,
     }
     own_names = [name for name in result.samples if description.owners.get(name)]
-    environment = Environment(
-        loader=PackageLoader("enterprise_hier.app"), autoescape=True, trim_blocks=True, lstrip_blocks=True
-    )
-    page = environment.get_template("report.html").render(
+    page = template("report.html").render(
         parts,
         result=result,
         description=description,
@@ -88,6 +85,12 @@ def write_report(result: Result, path: PathLike, figures: Path | None = None) ->
     )
     with replacing(path) as unfinished:
         unfinished.write_text(page, encoding="utf-8", errors="replace")
+
+
+def template(name: str) -> Template:
+    """A page whose values are all escaped."""
+    loader = PackageLoader("enterprise_hier.app")
+    return Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True).get_template(name)
 
 
 def _image(drawing: Drawing, folder: Path | None, number: int) -> Image:

@@ -121,11 +121,15 @@ def goal_for(model: Model, ess: float) -> Goal:
 def check_settings(model: Model, ess: float, seed: int | None, device: str) -> None:
     if not isinstance(model, Model):
         raise InputError(f"Expected a Model, not {type(model).__name__}. Wrap a PTA as Model(pta).")
-    if not isinstance(ess, numbers.Real) or not ESS_RANGE[0] <= ess <= ESS_RANGE[1]:
-        raise InputError(f"ess must be a number from {ESS_RANGE[0]} to {ESS_RANGE[1]:,}, not {ess!r}.")
+    check_ess_and_seed(ess, seed)
     if ess * len(model.names) > MAX_EFFECTIVE_VALUES:
         raise InputError(f"An ESS of {ess:g} in {len(model.names)} parameters would not fit in memory; ask for less.")
-    if seed is not None and (not isinstance(seed, numbers.Integral) or seed < 0):
-        raise InputError(f"seed must be a whole number, zero or more, not {seed!r}.")
     if device != "cpu":
         torch_device(device)
+
+
+def check_ess_and_seed(ess: float, seed: int | None) -> None:
+    if not isinstance(ess, numbers.Real) or not ESS_RANGE[0] <= ess <= ESS_RANGE[1]:
+        raise InputError(f"ess must be a number from {ESS_RANGE[0]} to {ESS_RANGE[1]:,}, not {ess!r}.")
+    if seed is not None and (not isinstance(seed, numbers.Integral) or seed < 0):
+        raise InputError(f"seed must be a whole number, zero or more, not {seed!r}.")

@@ -7,7 +7,7 @@ import traceback
 import uuid
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, Executor
+from concurrent.futures import CancelledError, Executor, as_completed
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, Self, TypeVar, get_type_hints
@@ -113,6 +113,13 @@ class Runner:
             self.progress.advance()
         return [outputs[i] for i in range(len(tasks))]
 
+    def as_finished(self, stage: str, tasks: Sequence[Task[Output]]) -> Iterator[tuple[int, Output]]:
+        """Each task's place and output as soon as it is done. For tasks of minutes: workers start at once."""
+        self.progress.begin(stage, len(tasks))
+        for i, output in self._run(dict(enumerate(tasks)), are_long=True):
+            self.progress.advance()
+            yield i, output
+
     def once(self, key: str, kind: type[Output], work: Callable[[], Output]) -> Output:
         """Do `work` in this process, unless the checkpoint already holds its output."""
         if self.checkpoint and (kept := self.checkpoint.get(key, kind)) is not None:
@@ -122,10 +129,10 @@ class Runner:
             self.checkpoint.put(key, output)
         return output
 
-    def _run(self, pending: dict[int, Task[Output]]) -> Iterator[tuple[int, Output]]:
+    def _run(self, pending: dict[int, Task[Output]], are_long: bool = False) -> Iterator[tuple[int, Output]]:
         losses = 0
         while pending:
-            executor = self._executor or self._local_executor(list(pending.values()))
+            executor = self._executor or self._local_executor(list(pending.values()), are_long)
             if executor is None:
                 i, start = next(iter(pending)), time.monotonic()
                 task = pending.pop(i)
@@ -133,7 +140,7 @@ class Runner:
                 self._seconds_alone += time.monotonic() - start
                 continue
             before = len(pending)
-            error = yield from self._run_on(executor, pending)
+            error = yield from self._run_on(executor, pending, are_long)
             if pending:
                 self.lost_tasks += len(pending)
                 losses = losses + 1 if len(pending) == before else 1
@@ -146,7 +153,7 @@ class Runner:
                 if losses >= MAX_LOSSES:
                     raise SamplingError(f"Workers were lost {losses} times in a row. Is memory short?") from error
 
-    def _run_on(self, executor: Any, pending: dict[int, Task[Output]]) -> Any:
+    def _run_on(self, executor: Any, pending: dict[int, Task[Output]], are_long: bool) -> Any:
         """Yield what finishes, taking it from `pending`. Returns the last fault of the executor itself."""
         futures = {}
         fault: BaseException | None = None
@@ -157,7 +164,9 @@ class Runner:
                     futures[i] = executor.submit(_call, *message)
             except RuntimeError as error:
                 fault = error
-            for i, future in futures.items():
+            places = {future: i for i, future in futures.items()}
+            for future in as_completed(places) if are_long else places:
+                i = places[future]
                 try:
                     output = future.result()
                 except (Exception, CancelledError) as error:
@@ -173,12 +182,13 @@ class Runner:
                     futures[i].cancel()
         return fault
 
-    def _local_executor(self, tasks: Sequence[Task[Output]]) -> Executor | None:
+    def _local_executor(self, tasks: Sequence[Task[Output]], are_long: bool) -> Executor | None:
         """The local workers, once they are needed and up. Until then this process carries on alone."""
-        if self._workers == 1 or len(tasks) == 1 or self._seconds_alone < SECONDS_BEFORE_WORKERS:
+        is_little = len(tasks) == 1 or self._seconds_alone < SECONDS_BEFORE_WORKERS
+        if self._workers == 1 or (is_little and not are_long):
             return None
         self._local = self._local or LocalWorkers(self._workers, tasks[0].function)
-        slow_tasks = self._seconds_alone > 3 * SECONDS_BEFORE_WORKERS
+        slow_tasks = are_long or self._seconds_alone > 3 * SECONDS_BEFORE_WORKERS
         return self._local.executor if slow_tasks or self._local.ready.done() else None
 
     def _stop_local(self) -> None:

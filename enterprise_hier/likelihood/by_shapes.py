@@ -39,10 +39,12 @@ class _Group(NamedTuple):
 class ByShapes:
     """The products of `columns` (TOAs, n), given each TOA's error and white-noise group."""
 
-    def __init__(self, columns: Array, errors: Array, group: Index, epochs: Epochs) -> None:
+    def __init__(self, columns: Array, errors: Array, group: Index, epochs: Epochs, tolerance: float = WEIGHT_TOLERANCE) -> None:
         self._columns, self._errors = columns, errors
         members = (np.flatnonzero(group == g) for g in np.unique(group))
-        groups = sorted((_Group(toas, _weight_shapes(errors[toas] ** 2)) for toas in members), key=lambda g: -g.gain)
+        groups = sorted(
+            (_Group(toas, _weight_shapes(errors[toas] ** 2, tolerance)) for toas in members), key=lambda g: -g.gain
+        )
         self._toas = np.concatenate([each.toas for each in groups])
         self._toa_edges = np.cumsum([0, *(len(each.toas) for each in groups)])
         self._shape_edges = np.cumsum([0, *(len(each.shapes) for each in groups)])
@@ -88,12 +90,12 @@ class ByShapes:
         return sparse.csr_array(analysis), triangles
 
 
-def _weight_shapes(variances: Array) -> Array:
+def _weight_shapes(variances: Array, tolerance: float) -> Array:
     """Orthonormal rows that span σ² / (σ² + q) for every q ≥ 0."""
     floors = np.geomspace(1e-3 * variances.min(), 1e3 * variances.max(), 160)
     family = np.vstack([np.ones_like(variances), variances, variances / (variances + floors[:, None])])
     _, values, shapes = np.linalg.svd(family / np.linalg.norm(family, axis=1, keepdims=True), full_matrices=False)
-    return shapes[values > WEIGHT_TOLERANCE]
+    return shapes[values > tolerance]
 
 
 @compiled(fastmath={"contract"})

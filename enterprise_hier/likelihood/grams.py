@@ -33,6 +33,10 @@ class Gram(ABC):
     def select(self, columns: Index) -> "Gram":
         """The Gram matrix of these columns, which may repeat, followed by the residuals."""
 
+    def within(self, tolerance: float) -> "Gram":
+        """One that may be quicker, for erring by this share in the TOAs' weights."""
+        return self
+
     def can_absorb(self, process: Process) -> bool:
         """Whether a process of constant variance can be integrated out once, for all points."""
         return False

@@ -144,6 +144,9 @@ class MovingGram(Gram):
         kept, order = self._split(columns)
         return replace(self, core=self.core.select(kept), columns=self.columns.take(kept, axis=1), order=order)
 
+    def within(self, tolerance: float) -> "MovingGram":
+        return replace(self, core=self.core.within(tolerance))
+
     def can_absorb(self, process: Process) -> bool:
         is_fixed = (self.order[process.columns] < self.columns.shape[1]).all()
         return bool(is_fixed) and not (self.noise.names or process.dense)

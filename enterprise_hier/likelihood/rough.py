@@ -21,7 +21,7 @@ LEAST_SIGNAL = 0.02
 
 
 def rough_likelihood(term: Term) -> Callable[[Array], Array]:
-    """A function of points (batch, term.names), for a term of diagonal spectra. It keeps a Gram matrix that is shared."""
+    """A function of points (batch, term.names), for diagonal spectra. It keeps the last shared Gram matrix."""
     gram, block = term.whole
     inputs = positions(gram.names, term.names)
     kept = lru_cache(1)(lambda point: gram(np.frombuffer(point)[None]))

@@ -1,5 +1,6 @@
 """One pulsar's share of the likelihood, and its reduction to the columns of the common processes."""
 
+import copy
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
@@ -54,6 +55,16 @@ class Term:
     def whole(self) -> tuple[Gram, Block]:
         """The Gram matrix of every process's columns, and those processes as a block over `names`."""
         return self._whole_gram, self._whole
+
+    def within(self, tolerance: float) -> "Term":
+        """This term with `Gram.within`."""
+        quicker = copy.copy(self)
+        quicker._gram = self._gram.within(tolerance)
+        return quicker
+
+    def release(self) -> None:
+        """Free the matrices that make calls quick. The next call makes them again."""
+        self.__dict__ = self.__getstate__()
 
     def log_likelihood(self, x: Array, device: str = "cpu") -> Array:
         """ln L at points of shape (batch, names)."""

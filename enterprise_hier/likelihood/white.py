@@ -1,7 +1,7 @@
 """Free white noise of the stock forms, and the Gram matrix of fixed columns under it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from ..support.arrays import Array, Index, chunks
 from .by_sessions import BySessions, factorising_cost, find_sessions
-from .by_shapes import ByShapes
+from .by_shapes import WEIGHT_TOLERANCE, ByShapes
 from .grams import Gram, distinct_rows
 from .precision import Epochs, Precision
 
@@ -85,6 +85,7 @@ class WhiteGram(Gram):
 
     noise: WhiteNoise
     columns: Array
+    tolerance: float = WEIGHT_TOLERANCE
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -100,7 +101,10 @@ class WhiteGram(Gram):
         return offsets[rows], matrices[rows]
 
     def select(self, columns: Index) -> "WhiteGram":
-        return WhiteGram(self.noise, self.columns.take(np.append(columns, -1), axis=1))
+        return replace(self, columns=self.columns.take(np.append(columns, -1), axis=1))
+
+    def within(self, tolerance: float) -> "WhiteGram":
+        return replace(self, tolerance=tolerance)
 
     def __getstate__(self) -> dict[str, Any]:
         return _without_caches(self)
@@ -112,7 +116,7 @@ class WhiteGram(Gram):
     @cached_property
     def _methods(self) -> list[ByShapes | BySessions]:
         noise = self.noise
-        by_shapes = ByShapes(self.columns, noise.errors, noise.group, noise.epochs)
+        by_shapes = ByShapes(self.columns, noise.errors, noise.group, noise.epochs, self.tolerance)
         sessions = find_sessions(noise.epochs, len(self.columns))
         least_cost = factorising_cost(sessions) + sum(map(len, sessions)) * self.columns.shape[1] ** 2
         if least_cost >= by_shapes.cost(1):

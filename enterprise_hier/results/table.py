@@ -85,11 +85,16 @@ def _csv(rows: Sequence[Row], level: float, labels: Mapping[str, str]) -> str:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["parameter", "median", *_ends(level), "mean", "sd", *["presence"] * has_optional])
     for row in rows:
-        name = _one_line(labels.get(row.name, row.name))
-        # In many countries a spreadsheet starts a new cell after a semicolon.
-        guarded = ";".join("'" * part.lstrip(' "').startswith(FORMULA_STARTS) + part for part in name.split(";"))
-        writer.writerow([guarded, row.median, row.low, row.high, row.mean, row.sd, *[row.presence] * has_optional])
+        name = labels.get(row.name, row.name)
+        writer.writerow(
+            [csv_text(name), row.median, row.low, row.high, row.mean, row.sd, *[row.presence] * has_optional]
+        )
     return text.getvalue()
+
+
+def csv_text(text: str) -> str:
+    """A cell that no spreadsheet takes for a formula. In many countries a new cell starts after a semicolon."""
+    return ";".join("'" * part.lstrip(' "').startswith(FORMULA_STARTS) + part for part in _one_line(text).split(";"))
 
 
 def _markdown(rows: Sequence[Row], level: float, labels: Mapping[str, str]) -> str:

@@ -42,7 +42,7 @@ def compare_candidates(
     """The evidence of each candidate, whose model `build` makes, and the posterior of the one that is chosen.
 
     The models are of one pulsar, under fixed priors. Each estimate is an importance sum of that
-    candidate's own exact likelihood: candidates share only what shapes a proposal.
+    candidate's own likelihood: candidates share only what shapes a proposal.
     """
     with Runner(1, None, Progress(False)) as runner:
         walk = _Walk(choices, build, runner, ess, seed)
@@ -77,14 +77,15 @@ class _Walk:
             self._attempt(k, space, lambda: fit(space, starts, 2 * tuning.GENERATIONS, self.rng))
             if (missed := self._missed(k)[0]) > tuning.AUDIT_MASS:
                 self._fit_alone(k, space, f"a rival's draws showed {missed:.0%} of its posterior to be missing")
+        space.release()
 
     def finished(self, threshold: float) -> Compared:
         """Better estimates may change the choice, so this goes on until the chosen one is final."""
         while True:
             evidences = self._evidences()
             chosen, scores = evidences.chosen(threshold), evidences.scores(threshold)
-            gaps = np.minimum(scores.max() - scores, evidences.values.max() - evidences.values)
-            rough = np.flatnonzero((gaps < tuning.CONTENDER_GAP) & (evidences.errors > tuning.CONTENDER_ERROR))
+            is_contender = scores > scores[chosen] - tuning.CONTENDER_GAP
+            rough = np.flatnonzero(is_contender & (evidences.errors > tuning.CONTENDER_ERROR))
             if chosen not in self.results:
                 self._finish(chosen)
             elif len(rough):
@@ -115,12 +116,15 @@ class _Walk:
             self.fits[k] = work()
         except SamplingError as error:
             self._fit_alone(k, space, str(error).rstrip("."))
+        space.release()
 
     def _fit_alone(self, k: int, space: Space, reason: str) -> None:
         result = run_engines(space.model, "auto", self.ess, self.seed, self.runner, "cpu", Earlier())
-        values = np.column_stack([result.samples[name] for name in space.model.names])
+        values = np.column_stack([result.samples[name] for name in space.model.names])[: tuning.KEPT_DRAWS]
         equal = assess(values, np.full(len(values), result.log_evidence))
-        self.fits[k] = Fit(space, replace(equal, log_evidence_error=result.log_evidence_error), None)
+        self.fits[k] = Fit(
+            space, replace(equal, log_evidence_error=result.log_evidence_error), space.log_likelihood(values), None
+        )
         self.results[k], self.alone[k] = result, reason
 
     def _neighbours(self, k: int) -> list[Fit]:
@@ -134,7 +138,7 @@ class _Walk:
         return sets or [space.model.prior.sample(tuning.INHERITED, rng)]
 
     def _missed(self, k: int) -> tuple[float, list[Array]]:
-        found = [missed_by(self.fits[k], other, self.rng) for other in self._neighbours(k)]
+        found = [missed_by(self.fits[k], other, self.rng) for other in self._neighbours(k)[: tuning.AUDITORS]]
         largest = max((share for share, _ in found), default=0.0)
         return largest, [points for share, points in found if share > tuning.AUDIT_MASS]
 

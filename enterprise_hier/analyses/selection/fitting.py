@@ -17,7 +17,7 @@ from ...importance.weights import normalised, resample
 from ...search.covering import covered
 from ...search.searching import search
 from ...search.tuning import WEIGHT_LIMIT
-from ...support.arrays import Array, log_sum_exp, positions
+from ...support.arrays import Array, Index, log_sum_exp, positions
 from . import tuning
 from .integrand import CandidateIntegrand, Space
 from .starting import find_start
@@ -30,14 +30,18 @@ JOINTLY = AdaptationGoal(tuning.EFFICIENCIES[1], max_growth=1, max_rounds=tuning
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A candidate's weighted draws. `state` drew them; it is None if an ordinary engine did."""
+    """A candidate's weighted draws, and ln L at each. `state` drew them; it is None if an ordinary engine did."""
 
     space: Space
     found: Estimate
+    log_data: Array
     state: Adapted[CandidateIntegrand] | None
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
-        return self.found.values[resample(normalised(self.found.log_weights), count, rng)]
+        return self.found.values[self.picks(count, rng)]
+
+    def picks(self, count: int, rng: np.random.Generator) -> Index:
+        return resample(normalised(self.found.log_weights), count, rng)
 
 
 def carried(draws: Array, source: Space, to: Space, rng: np.random.Generator) -> Array:
@@ -116,19 +120,19 @@ def missed_by(own: Fit, other: Fit, rng: np.random.Generator) -> tuple[float, Ar
     if own.state is None:
         return 0.0, own.found.values[:0]
     space, sampler, log_evidence = own.space, own.state.sampler, own.found.log_evidence
-    draws = other.draws(tuning.AUDIT_DRAWS, rng)
-    points = carried(draws, other.space, space, rng)
+    picks = other.picks(tuning.AUDIT_DRAWS, rng)
+    points = carried(other.found.values[picks], other.space, space, rng)
     log_data, z = space.log_likelihood(points), space.coordinates(points)
     log_base = own.state.integrand.log_prior(points[:, space.outer]) + space.chart.decode(z)[1]
     log_weights = log_data + log_base - sampler.proposal.log_prob(z) - own.state.integrand.log_white_proposal(points)
     beyond = log_weights > max(own.found.log_weights.max() + np.log(2), log_evidence + np.log(WEIGHT_LIMIT))
     if not beyond.any():
         return 0.0, points[:0]
-    log_ratios = log_data[beyond] - other.space.log_likelihood(draws[beyond])
-    log_mass = other.found.log_evidence + log_sum_exp(log_ratios) - np.log(len(draws))
+    log_ratios = log_data[beyond] - other.log_data[picks[beyond]]
+    log_mass = other.found.log_evidence + log_sum_exp(log_ratios) - np.log(len(picks))
     return float(np.exp(log_mass - np.logaddexp(log_mass, log_evidence))), points[beyond]
 
 
 def _estimated(state: Adapted[CandidateIntegrand], goal: Goal, rng: np.random.Generator) -> Fit:
-    state, (found, _) = estimate(state, goal, rng, Progress(False))
-    return Fit(state.integrand.space, found, state)
+    state, (found, batches) = estimate(state, goal, rng, Progress(False))
+    return Fit(state.integrand.space, found, np.concatenate([batch.log_data for batch in batches]), state)

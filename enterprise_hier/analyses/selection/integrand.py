@@ -11,6 +11,7 @@ from ...importance.chart import Chart
 from ...importance.integrand import Batch, Integrand, Points
 from ...importance.weights import resample
 from ...likelihood.rough import rough_likelihood
+from ...likelihood.terms import Term
 from ...likelihood.white_slices import WhiteSlices
 from ...model import Model
 from ...priors.hierarchy import Hierarchy
@@ -27,9 +28,11 @@ class Space:
     """A model of one pulsar under fixed priors, with its parameters x split in two.
 
     The `white` ones are those that the `slices` serve, if any. The `outer` ones are all others, and have the `chart`.
+    The `term` is its likelihood, to `tuning.WEIGHT_TOLERANCE`.
     """
 
     model: Model
+    term: Term | None
     slices: WhiteSlices | None
     chart: Chart
     white: Index
@@ -38,11 +41,20 @@ class Space:
     @classmethod
     def of(cls, model: Model, rng: np.random.Generator) -> "Space":
         by_pulsar, names = model.likelihood.by_pulsar, model.names
-        slices = WhiteSlices.of(by_pulsar.terms[0]) if by_pulsar else None
+        term = by_pulsar.terms[0].within(tuning.WEIGHT_TOLERANCE) if by_pulsar else None
+        slices = WhiteSlices.of(term) if term else None
         white = slices.names if slices else ()
         outer = [name for name in names if name not in white]
         chart = Chart.of(model.prior, model.prior.sample(CHART_DRAWS, rng), outer)
-        return cls(model, slices, chart, positions(white, names), positions(outer, names))
+        space = cls(model, term, slices, chart, positions(white, names), positions(outer, names))
+        space.release()
+        return space
+
+    def release(self) -> None:
+        """Free the likelihood's stored matrices, which for all candidates together would take gigabytes."""
+        if self.term and (by_pulsar := self.model.likelihood.by_pulsar):
+            self.term.release()
+            by_pulsar.terms[0].release()
 
     @cached_property
     def layout(self) -> Layout:
@@ -57,6 +69,8 @@ class Space:
         return self.model.prior.hierarchy.restricted(self.slices.names if self.slices else ())
 
     def log_likelihood(self, x: Array) -> Array:
+        if self.term:
+            return self.term.log_likelihood(x[:, positions(self.term.names, self.model.names)])
         return self.model.likelihood(x[:, positions(self.model.physical_names, self.model.names)])
 
     def pinned(self, point: Array) -> Target:
@@ -73,10 +87,9 @@ class Space:
         return log_density
 
     def _rough(self) -> Callable[[Array], Array]:
-        by_pulsar = self.model.likelihood.by_pulsar
-        if by_pulsar is None or any(process.dense for process in by_pulsar.terms[0].processes):
+        if self.term is None or any(process.dense for process in self.term.processes):
             return self.log_likelihood
-        rough, inputs = rough_likelihood(by_pulsar.terms[0]), positions(by_pulsar.terms[0].names, self.model.names)
+        rough, inputs = rough_likelihood(self.term), positions(self.term.names, self.model.names)
         return lambda x: rough(x[:, inputs])
 
     def coordinates(self, x: Array) -> Array:

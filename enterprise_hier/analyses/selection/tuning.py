@@ -1,4 +1,7 @@
-"""The constants of the candidates' fits, each with its reason. None of them enters a weight."""
+"""The constants of the candidates' fits, each with its reason. Only the first enters a weight."""
+
+#: The relative error allowed in the TOAs' weights. It moves ln L by about 0.001, and halves the cost of a call.
+WEIGHT_TOLERANCE = 3e-5
 
 # --- The white noise's grids ---
 #: Cells along each parameter. At the quantiles of a marginal, they are a fifth of its sd wide.
@@ -47,9 +50,13 @@ JOINT_ROUNDS = 6
 LEAST_EFFICIENCY = 0.005
 #: Every candidate reaches this ESS and error of ln Z...
 ROUGH_ESS, ROUGH_ERROR = 100, 0.1
-#: ...and one within this many nats of the best, or of being chosen, reaches this error.
-CONTENDER_GAP, CONTENDER_ERROR = 10.0, 0.05
+#: ...and one within this many nats of being chosen reaches this error.
+CONTENDER_GAP, CONTENDER_ERROR = 1.0, 0.05
 
 # --- The neighbours' audit ---
 #: Each neighbour's draws that test a candidate, and the share of its posterior that they may show it to have missed.
-AUDIT_DRAWS, AUDIT_MASS = 96, 0.03
+AUDIT_DRAWS, AUDIT_MASS = 64, 0.04
+#: Of more neighbours, only the best have their say.
+AUDITORS = 4
+#: Draws that stand for a candidate that an ordinary engine had to fit.
+KEPT_DRAWS = 512

@@ -62,7 +62,9 @@ class WhiteGrids:
     def log_prob(self, u: Array) -> Array:
         backends, k, _ = self.edges.shape
         inner_edges = self.edges.reshape(backends * k, -1)[:, 1:-1]
-        along = np.array([np.searchsorted(own, column, side="right") for own, column in zip(inner_edges, u.T, strict=True)])
+        along = np.array(
+            [np.searchsorted(own, column, side="right") for own, column in zip(inner_edges, u.T, strict=True)]
+        )
         cells = np.ravel_multi_index(tuple(along.reshape(backends, k, -1).swapaxes(0, 1)), (tuning.CELLS,) * k)
         log_densities = np.log(self.masses / _volumes(self.edges))[:, np.arange(backends)[:, None], cells]
         return log_sum_exp(np.log(self.shares)[:, None] + log_densities.sum(axis=1), axis=0)
@@ -118,7 +120,9 @@ def _placed(edges: Array, masses: Array) -> Array:
     """New edges at the quantiles of the marginals. A cell's neighbours count too, since a peak may lie between."""
     marginals = _marginals(masses, edges.shape[1])
     spread = marginals + 0.3 * maximum_filter1d(marginals, 3, axis=-1)
-    wanted = (1 - tuning.PRIOR_CELLS) * spread / spread.sum(axis=-1, keepdims=True) + tuning.PRIOR_CELLS * np.diff(edges)
+    wanted = (1 - tuning.PRIOR_CELLS) * spread / spread.sum(axis=-1, keepdims=True) + tuning.PRIOR_CELLS * np.diff(
+        edges
+    )
     levels = np.linspace(0, 1, tuning.CELLS + 1)
     rows = zip(wanted.reshape(-1, tuning.CELLS), edges.reshape(-1, len(levels)), strict=True)
     placed = np.array([np.interp(levels, np.cumsum([0, *own]), old) for own, old in rows]).reshape(edges.shape)

@@ -29,10 +29,20 @@ class Assembly:
     notes: Notes
 
 
-def assemble(psrs: Sequence[Any], signals: Signals, data: Data, noise: Mapping[str, Any] | None = None) -> Assembly:
-    """The PTA. Noise values come from `noise`, or with None from each pulsar's own dictionary."""
-    _check_names(psrs, signals)
-    array_span = span_of([psr.toas for psr in psrs])
+def assemble(
+    psrs: Sequence[Any],
+    signals: Signals,
+    data: Data,
+    noise: Mapping[str, Any] | None = None,
+    array_span: float | None = None,
+) -> Assembly:
+    """The PTA. Noise values come from `noise`, or with None from each pulsar's own dictionary.
+
+    With an `array_span`, the pulsars are part of a larger array, against which the names have been checked.
+    """
+    if array_span is None:
+        check_names(psrs, signals)
+        array_span = span_of([psr.toas for psr in psrs])
     sharing = None if noise is None else {*(psr.name for psr in psrs), *data.exclude}
     # Enterprise correlates only those pulsars that were given the very same class of signal.
     common = _parts(Site(psrs[0], psrs, array_span, signals.bands, noise={}), signals, common=True)
@@ -51,7 +61,7 @@ def assemble(psrs: Sequence[Any], signals: Signals, data: Data, noise: Mapping[s
     return Assembly(pta, notes)
 
 
-def _check_names(psrs: Sequence[Any], signals: Signals) -> None:
+def check_names(psrs: Sequence[Any], signals: Signals) -> None:
     names = [psr.name for psr in psrs]
     for name in signals.pulsars:
         if name not in names:
@@ -88,7 +98,7 @@ def _white(site: Site, signals: Signals, entries: Sequence[Entry], equad: str | 
     settings = signals.white_settings(site.psr.name)
     timing = timing_model(site.psr, settings, entries)
     errors = toa_errors(site.psr, settings, entries, equad)
-    epochs = epoch_noise(_among_peers(site, signals, "ecorr"), settings, entries)
+    epochs = epoch_noise(among_peers(site, signals, "ecorr"), settings, entries)
     return White(timing.parts + errors.parts + epochs.parts, timing.constants | errors.constants | epochs.constants)
 
 
@@ -102,13 +112,17 @@ def _parts_under(key: str, site: Site, signals: Signals) -> Iterator[Part]:
     tables: Sequence[Signal] = signals.of(site.psr.name, key)
     for number, table in enumerate(tables, start=1):
         name = table.name or (f"{key}{number}" if len(tables) > 1 else key)
-        try:
-            yield from table.build(_among_peers(site, signals, key), name)
-        except InputError as error:
-            raise InputError(f"In {key}, for {site.psr.name}: {error}.") from None
+        yield from parts_of(key, table, among_peers(site, signals, key), name)
 
 
-def _among_peers(site: Site, signals: Signals, key: str) -> Site:
+def parts_of(key: str, table: Signal, site: Site, name: str) -> list[Part]:
+    try:
+        return list(table.build(site, name))
+    except InputError as error:
+        raise InputError(f"In {key}, for {site.psr.name}: {error}.") from None
+
+
+def among_peers(site: Site, signals: Signals, key: str) -> Site:
     """The site with only those peers that share its pulsar's setting for `key`."""
     if signals.is_own(site.psr.name, key):
         return replace(site, peers=[site.psr])

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from enterprise.signals import deterministic_signals, gp_priors, gp_signals, parameter
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import Field, PlainValidator, StrictBool, model_validator
 
 from ...errors import InputError, nearest
 from ...support.arrays import Array
@@ -88,6 +88,19 @@ class Signal(Table):
     common: ClassVar[bool] = False
 
     name: Annotated[str, Field(pattern=r"^[\w.+-]+$")] | None = None
+    #: Whether `enterprise-hier noise` is to find out, for each pulsar, if it is there.
+    optional: StrictBool = False
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it leaves a choice to `enterprise-hier noise`."""
+        return self.optional or isinstance(getattr(self, "components", None), tuple)
+
+    @model_validator(mode="after")
+    def _can_be_chosen(self) -> Self:
+        if self.common and self.is_open:
+            raise ValueError("a common signal is no one pulsar's choice: it cannot be optional, or list its components")
+        return self
 
     @abstractmethod
     def build(self, site: Site, name: str) -> Iterator[Part]:
@@ -116,11 +129,20 @@ def _on(band: str | None, mask: Mask) -> str:
 
 def _count(value: Any) -> int:
     if not is_number(value) or not 1 <= value <= MAX_COMPONENTS or not float(value).is_integer():
-        raise ValueError(f'components is a whole number from 1 to {MAX_COMPONENTS}, or "stored", not {value!r}')
+        raise ValueError(
+            f'components is a whole number from 1 to {MAX_COMPONENTS}, a list of those, or "stored", not {value!r}'
+        )
     return int(value)
 
 
-Components = Annotated[int | str, PlainValidator(lambda value: value if value == "stored" else _count(value))]
+def _components(value: Any) -> int | str | tuple[int, ...]:
+    if isinstance(value, list) and value:
+        counts = tuple(sorted({_count(each) for each in value}))
+        return counts if len(counts) > 1 else counts[0]
+    return value if value == "stored" else _count(value)
+
+
+Components = Annotated[Any, PlainValidator(_components)]
 
 
 class Process(Signal):

@@ -52,6 +52,11 @@ class Signals(ArraySignals):
         """The pulsar's own setting if it has one, and otherwise that of all pulsars."""
         return getattr(self.pulsars[pulsar] if self.is_own(pulsar, key) else self, key)
 
+    def open_keys(self) -> list[str]:
+        """Those under which a signal is optional, or has a list of components."""
+        tables = [self, *self.pulsars.values()]
+        return [key for key in SIGNALS if any(each.is_open for table in tables for each in getattr(table, key, ()))]
+
     def white_settings(self, pulsar: str) -> WhiteSettings:
         return WhiteSettings.model_construct(**{key: self.of(pulsar, key) for key in WhiteSettings.model_fields})
 
@@ -82,6 +87,11 @@ class Sampling(Table):
     device: str = "cpu"
 
 
+class Noise(Table):
+    #: The ln B that an optional signal must reach. 3 is odds of 20 to 1.
+    threshold: Number = Field(default=3, allow_inf_nan=False)
+
+
 class Report(Table):
     shrinkage: bool = True
 
@@ -94,7 +104,15 @@ class Config(Table):
     populations: dict[str, dict[str, Any]] = {}
     decorrelation: Decorrelation | None = None
     sampling: Sampling = Sampling.model_construct()
+    noise: Noise = Noise.model_construct()
     report: Report = Report.model_construct()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _noise_files_are_data(cls, given: Any) -> Any:
+        if isinstance(given, dict) and not isinstance(given.get("noise", {}), dict):
+            raise ValueError("noise, as a key that names files, belongs under [data]")
+        return given
 
     @model_validator(mode="after")
     def _one_source(self) -> "Config":
@@ -105,10 +123,11 @@ class Config(Table):
 
 # Where a key that stands in the wrong table belongs.
 HOMES: dict[str, type[Table]] = {
-    "at the top of the file, before any [section]": Config,
     "under [data]": Data,
+    "at the top of the file, before any [section]": Config,
     "under [sampling]": Sampling,
     "under [signals]": Signals,
+    "under [noise]": Noise,
 }
 
 

@@ -1,6 +1,5 @@
 """The config of the array, under the models that were chosen."""
 
-import copy
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -27,7 +26,7 @@ STORED = re.compile(rf".*(_components|{STORED_DIP})")
 
 
 def noise_dictionary(records: Records, kind: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
-    """All pulsars' "medians" or "best" values, with the entries of the `given` noise values that signals are built from.
+    """All pulsars' "medians" or "best" values, with those of the `given` ones that signals are built from.
 
     A parameter that the array would share, such as `n_earth`, has no one value here, and is left out.
     """
@@ -40,8 +39,8 @@ def noise_dictionary(records: Records, kind: str, given: Mapping[str, Any] | Non
 def array_config(
     plan: Plan, menus: Mapping[str, Menu], records: Records, threshold: float, out: Path
 ) -> tuple[str, list[str]]:
-    """The text of a config in the folder `out`, and what its reader should know. Pulsars with no record are left out."""
-    config = copy.deepcopy(plan.plain)
+    """A config of the pulsars that have `records`, for the folder `out`; and what its reader should know."""
+    config = plan.plain
     config.pop("noise", None)
     populations, notes = config.get("populations", {}), []
     if failed := [pulsar for pulsar in menus if pulsar not in records]:
@@ -119,7 +118,9 @@ def _shortest(key: str, tables: Sequence[Plain]) -> Plain | Sequence[Plain]:
 def _idle_populations(populations: Mapping[str, Plain], records: Records, choices: Mapping[str, Choices]) -> list[str]:
     """Those that match some candidate's parameters, but none in the array. One that matches nothing is an error."""
     possible = {p: {name for own in record.candidates for name in own.parameters} for p, record in records.items()}
-    actual = {p: next(c.parameters for c in record.candidates if c.choices == choices[p]) for p, record in records.items()}
+    actual = {
+        p: next(c.parameters for c in record.candidates if c.choices == choices[p]) for p, record in records.items()
+    }
     return [key for key, t in populations.items() if _governed(key, t, possible) and not _governed(key, t, actual)]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...analyses.reconstruction import reconstruct
 from ...analyses.selection.best_point import best_point
+from ...analyses.selection.choosing import Choices
 from ...analyses.selection.comparing import compare_candidates
 from ...bridge.reading.constants import constant_values
 from ...model import Model
@@ -16,7 +17,7 @@ from ...results.result import Result
 from ...results.summary import parameter_rows
 from ...support.arrays import digest
 from ..attempts import Attempts
-from ..config.assembly import assemble
+from ..config.assembly import Assembly, assemble
 from ..config.candidates import Menu
 from ..config.pulsars import Data
 from ..config.schema import Signals
@@ -24,7 +25,7 @@ from .records import FORMAT_VERSION, Candidate, PulsarRecord
 
 # A model needs a parameter. One that has none gets this process, which changes no digit of its likelihood.
 SILENT = {"name": "silent", "components": 1, "span": "pulsar", "log10_A": {"uniform": [-40, -39]}, "gamma": 0}
-DATA_FIELDS = ("toas", "residuals", "toaerrs", "freqs", "Mmat", "backend_flags")
+DATA_FIELDS = ("toas", "residuals", "toaerrs", "freqs", "Mmat")
 RECONSTRUCTION_DRAWS, FIGURE_DPI = 40, 130
 
 
@@ -43,14 +44,22 @@ class PulsarJob:
     def inputs(self) -> str:
         """A hash that changes with this pulsar's data and model, and not with any other's."""
         psr, tables = self.psr, [slot.table for slot in self.menu.slots]
-        arrays = [np.asarray(getattr(psr, field)) for field in DATA_FIELDS]
+        arrays = [np.asarray(getattr(psr, field), dtype=float) for field in DATA_FIELDS]
+        backends = np.asarray(psr.backend_flags, dtype=str)
         flags = {flag: np.asarray(values, dtype=str) for flag, values in psr.flags.items()}
         others = tuple(f"{name}_" for name in self.data.exclude if not psr.name.startswith(name))
         noise = None if self.noise is None else {k: v for k, v in self.noise.items() if not k.startswith(others)}
         processes = [table for table in tables if table.keys() & {"components", "shortest_period"}]
         span = self.array_span if any(table.get("span", "array") == "array" for table in processes) else None
         settings = [self.menu, self.data.equad, self.data.ignore_noise, span, float(self.ess)]
-        return digest(psr.name, arrays, flags, getattr(psr, "noisedict", None), noise, settings)
+        return digest(psr.name, arrays, backends, flags, getattr(psr, "noisedict", None), noise, settings)
+
+    def assembly(self, choices: Choices, silent: bool = False) -> Assembly:
+        """One candidate's PTA, with the `SILENT` process if that is asked for."""
+        signals = self.menu.settings | self.menu.tables(choices)
+        if silent:
+            signals["red_noise"] = [*signals.get("red_noise", ()), SILENT]
+        return assemble([self.psr], Signals.model_validate(signals), self.data, self.noise, self.array_span)
 
     @property
     def effort(self) -> int:
@@ -78,14 +87,10 @@ def _fitted(job: PulsarJob, threshold: float, seed: int) -> Fitted:
     parameters, notes, constants = {}, {}, {}
 
     def build(k: int) -> Model:
-        signals = job.menu.settings | job.menu.tables(choices[k])
-        assembly = assemble([job.psr], Signals.model_validate(signals), job.data, job.noise, job.array_span)
+        assembly = job.assembly(choices[k])
         parameters[k], notes[k] = list(assembly.pta.param_names), dict(assembly.notes[name])
         constants[k] = constant_values(assembly.pta)
-        if not parameters[k]:
-            signals["red_noise"] = [*signals.get("red_noise", ()), SILENT]
-            assembly = assemble([job.psr], Signals.model_validate(signals), job.data, job.noise, job.array_span)
-        return Model(assembly.pta)
+        return Model(assembly.pta if parameters[k] else job.assembly(choices[k], silent=True).pta)
 
     compared = compare_candidates(choices, build, threshold, job.ess, seed)
     evidences, chosen, result = compared.evidences, compared.chosen, compared.result
@@ -96,7 +101,9 @@ def _fitted(job: PulsarJob, threshold: float, seed: int) -> Fitted:
         inputs=job.inputs,
         seed=seed,
         candidates=[
-            Candidate(dict(own), float(evidences.values[k]), float(evidences.errors[k]), parameters[k], compared.alone.get(k))
+            Candidate(
+                dict(own), float(evidences.values[k]), float(evidences.errors[k]), parameters[k], compared.alone.get(k)
+            )
             for k, own in enumerate(choices)
         ],
         chosen=chosen,
@@ -113,7 +120,9 @@ def _fitted(job: PulsarJob, threshold: float, seed: int) -> Fitted:
 def _checked(record: PulsarRecord, result: Result, model: Model) -> tuple[PulsarRecord, bytes | None]:
     """The record with the tests of the whitened residuals, and their figure. A failure here costs no evidence."""
     attempt, image = Attempts(), io.BytesIO()
-    fit = attempt("check", lambda: reconstruct(result, model, draws=RECONSTRUCTION_DRAWS, seed=record.seed)[record.pulsar])
+    fit = attempt(
+        "check", lambda: reconstruct(result, model, draws=RECONSTRUCTION_DRAWS, seed=record.seed)[record.pulsar]
+    )
     if fit:
         record = replace(record, p_value=float(fit.p_value), p_values=fit.p_values)
         shown = [signal for signal in fit.processes if signal not in (*fit.nuisances, SILENT["name"])]

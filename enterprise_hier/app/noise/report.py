@@ -14,7 +14,12 @@ FALSE_ALARMS = 20
 
 
 def report_page(
-    out: NoiseFolder, records: Records, failures: Mapping[str, str], threshold: float, notes: Sequence[str], run: RunFacts
+    out: NoiseFolder,
+    records: Records,
+    failures: Mapping[str, str],
+    threshold: float,
+    notes: Sequence[str],
+    run: RunFacts,
 ) -> str:
     least_p = 1 / (FALSE_ALARMS * max(len(records), 1))
     pulsars = [
