@@ -77,7 +77,7 @@ def estimate(
         effort = Effort(len(batches), least, refits)
         match next_action(found, shared, goal, effort):
             case Action.FINISH:
-                _check_edges(state.sampler.chart, z, normalised(log_weights))
+                check_edges(state.sampler.chart, z, normalised(log_weights))
                 return state, Finished(found.noting(_diagnostics(state.sampler, shared, len(batches))), batches)
             case Action.DRAW_MORE:
                 wanted = batches_wanted(found, goal, effort)
@@ -111,7 +111,7 @@ def _refitted(
     return adapt(state.integrand.enlarged(shared), sampler, AdaptationGoal(), rng, progress)
 
 
-def _check_edges(chart: Chart, z: Array, weights: Array) -> None:
+def check_edges(chart: Chart, z: Array, weights: Array) -> None:
     shares = weights @ (np.abs(z) > EDGE - tuning.EDGE_WIDTH)
     if shares.max(initial=0) > tuning.EDGE_SHARE:
         name = chart.reference.names[np.argmax(shares)]

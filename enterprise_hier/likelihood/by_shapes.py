@@ -39,7 +39,9 @@ class _Group(NamedTuple):
 class ByShapes:
     """The products of `columns` (TOAs, n), given each TOA's error and white-noise group."""
 
-    def __init__(self, columns: Array, errors: Array, group: Index, epochs: Epochs, tolerance: float = WEIGHT_TOLERANCE) -> None:
+    def __init__(
+        self, columns: Array, errors: Array, group: Index, epochs: Epochs, tolerance: float = WEIGHT_TOLERANCE
+    ) -> None:
         self._columns, self._errors = columns, errors
         members = (np.flatnonzero(group == g) for g in np.unique(group))
         groups = sorted(

@@ -228,7 +228,7 @@ def test_several_signals_under_one_key_keep_their_names(tmp_path):
         "red_noise = [{ optional = true, components = 2, gamma = 0, log10_A = -25 }, { components = 6, gamma = 3 }]"
     )
     bands = 'band_noise = { optional = true, bands = ["low", "all"], components = 2 }'
-    bands += '\nbands.all = {}\nbands.low.mhz = [0, 1]'
+    bands += "\nbands.all = {}\nbands.low.mhz = [0, 1]"
     write(tmp_path, ("red_noise = {", f"{several}\n{bands}\n#"), psrs=PSRS[:1])
     with pytest.raises(eh.InputError, match="'low' holds no TOA"):
         command.pulsar_jobs(command.Plan.read(tmp_path / "run.toml"))

@@ -5,43 +5,66 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...errors import SamplingError
 from ...execution.progress import Progress
 from ...importance.adaptation import Adaptation, AdaptationGoal, Pace, Round
 from ...importance.cover import Cover
-from ...importance.estimates import Estimate
+from ...importance.estimates import Estimate, SharedError, assess
 from ...importance.sampler import Sampler, Sizes
-from ...importance.steps import Adapted, adapt, estimate
-from ...importance.stopping import Goal
+from ...importance.steps import adapt, check_edges
+from ...importance.stopping import Action, Effort, Goal, batches_wanted, next_action
 from ...importance.tuning import LEAST_BATCHES
-from ...importance.weights import normalised, resample
+from ...importance.weights import normalised, resample, tempered
 from ...search.covering import covered
 from ...search.searching import search
 from ...search.tuning import WEIGHT_LIMIT
 from ...support.arrays import Array, Index, log_sum_exp, positions
 from . import tuning
-from .integrand import CandidateIntegrand, Space
+from .integrand import CandidateBatch, CandidateIntegrand, Space
 from .starting import find_start
 
-ROUGH = Goal(tuning.ROUGH_ESS, tuning.ROUGH_ERROR, tuning.LEAST_EFFICIENCY)
+ROUGH = Goal(tuning.ROUGH_ESS, tuning.ROUGH_ERROR)
 SIZES = Sizes(tuning.BATCH, LEAST_BATCHES)
 IN_TURN = AdaptationGoal(tuning.ROUGH_EFFICIENCY, max_growth=1, max_rounds=tuning.ROUGH_ROUNDS)
 JOINTLY = AdaptationGoal(tuning.EFFICIENCIES[1], max_growth=1, max_rounds=tuning.JOINT_ROUNDS)
 
 
 @dataclass(frozen=True, eq=False)
+class Proposals:
+    """The `sampler` draws the signals' parameters, and the `integrand` the white noise."""
+
+    integrand: CandidateIntegrand
+    sampler: Sampler
+
+    def batch(self, rng: np.random.Generator) -> CandidateBatch:
+        return self.integrand.completed(self.sampler.draw(self.integrand, tuning.BATCH, rng), rng)
+
+    def log_base(self, x: Array) -> Array:
+        """ln of the prior's density over the proposals', at points of all parameters."""
+        space = self.integrand.space
+        z = space.coordinates(x)
+        log_prior = self.integrand.log_prior(x[:, space.outer]) + space.chart.decode(z)[1]
+        return log_prior - self.sampler.proposal.log_prob(z) - self.integrand.log_white_proposal(x)
+
+
+@dataclass(frozen=True, eq=False)
 class Fit:
-    """A candidate's weighted draws, and ln L at each. `state` drew them; it is None if an ordinary engine did."""
+    """A candidate's weighted draws, and ln L at each. It has no `proposals` if an ordinary engine drew them."""
 
     space: Space
     found: Estimate
     log_data: Array
-    state: Adapted[CandidateIntegrand] | None
+    proposals: Proposals | None
+
+    @property
+    def weights(self) -> Array:
+        return normalised(self.found.log_weights)
 
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         return self.found.values[self.picks(count, rng)]
 
     def picks(self, count: int, rng: np.random.Generator) -> Index:
-        return resample(normalised(self.found.log_weights), count, rng)
+        return resample(self.weights, count, rng)
 
 
 def carried(draws: Array, source: Space, to: Space, rng: np.random.Generator) -> Array:
@@ -62,30 +85,22 @@ def fit(space: Space, inherited: Sequence[Array], generations: int, rng: np.rand
         cover = _following(space, sampler.proposal, anchors, rng)
         if turn == 0 and len(space.outer):
             cover = covered(cover, space.pinned(anchors[0]), start.leads, rng).cover
-        integrand, sampler = CandidateIntegrand(space, grids), replace(sampler, proposal=cover, rounds=turn + 1)
-        batch = integrand.rehearse("", sampler.draw(integrand, SIZES.batch, rng), sampler.probes, rng)[1]
+        sampler = replace(sampler, proposal=cover)
+        proposals = Proposals(CandidateIntegrand(space, grids), sampler)
+        batch = proposals.batch(rng)
         latest = Round.of(batch.points.z, batch.log_weights, Pace())
         if latest.efficiency >= tuning.EFFICIENCIES[min(turn, 1)]:
-            return _estimated(Adapted(integrand, sampler, batch, latest.weights), ROUGH, rng)
+            return _estimated(proposals, ROUGH, rng)
         anchors = batch.values[resample(latest.weights, tuning.ANCHORS, rng)]
     # The signals and the white noise are tied too closely to be fitted in turn.
     large = replace(sampler, sizes=Sizes(_round_size(space) // 2, LEAST_BATCHES))
-    return _estimated(adapt(integrand, large, JOINTLY, rng, Progress(False)), ROUGH, rng)
+    adapted = adapt(proposals.integrand, large, JOINTLY, rng, Progress(False))
+    return _estimated(Proposals(adapted.integrand, adapted.sampler), ROUGH, rng)
 
 
 def refined(earlier: Fit, goal: Goal, generations: int, rng: np.random.Generator) -> Fit:
     """A fresh estimate that meets the `goal`, after a search of so many `generations` from the earlier one's draws."""
-    space, state = earlier.space, earlier.state
-    assert state is not None
-    anchors = earlier.draws(2 * tuning.ANCHORS, rng)
-    cover = _following(space, state.sampler.proposal, anchors, rng)
-    if generations and len(space.outer):
-        target = space.pinned(anchors[0])
-        leads = search(target, space.layout, generations, space.coordinates(anchors), rng)
-        cover = covered(cover, target, leads, rng).cover
-    integrand = CandidateIntegrand(space, space.grids(anchors, state.integrand.grids))
-    better = replace(state, sampler=replace(state.sampler, proposal=cover), integrand=integrand)
-    return _estimated(better, replace(goal, least_efficiency=tuning.LEAST_EFFICIENCY), rng)
+    return _estimated(_refitted(earlier, generations, rng), goal, rng)
 
 
 def _following(space: Space, cover: Cover, anchors: Array, rng: np.random.Generator) -> Cover:
@@ -117,14 +132,13 @@ def missed_by(own: Fit, other: Fit, rng: np.random.Generator) -> tuple[float, Ar
 
     The region is where a draw of its own would have weighed more than any did.
     """
-    if own.state is None:
+    if own.proposals is None:
         return 0.0, own.found.values[:0]
-    space, sampler, log_evidence = own.space, own.state.sampler, own.found.log_evidence
+    space, log_evidence = own.space, own.found.log_evidence
     picks = other.picks(tuning.AUDIT_DRAWS, rng)
     points = carried(other.found.values[picks], other.space, space, rng)
-    log_data, z = space.log_likelihood(points), space.coordinates(points)
-    log_base = own.state.integrand.log_prior(points[:, space.outer]) + space.chart.decode(z)[1]
-    log_weights = log_data + log_base - sampler.proposal.log_prob(z) - own.state.integrand.log_white_proposal(points)
+    log_data = space.log_likelihood(points)
+    log_weights = log_data + own.proposals.log_base(points)
     beyond = log_weights > max(own.found.log_weights.max() + np.log(2), log_evidence + np.log(WEIGHT_LIMIT))
     if not beyond.any():
         return 0.0, points[:0]
@@ -133,6 +147,50 @@ def missed_by(own: Fit, other: Fit, rng: np.random.Generator) -> tuple[float, Ar
     return float(np.exp(log_mass - np.logaddexp(log_mass, log_evidence))), points[beyond]
 
 
-def _estimated(state: Adapted[CandidateIntegrand], goal: Goal, rng: np.random.Generator) -> Fit:
-    state, (found, batches) = estimate(state, goal, rng, Progress(False))
-    return Fit(state.integrand.space, found, np.concatenate([batch.log_data for batch in batches]), state)
+def _estimated(proposals: Proposals, goal: Goal, rng: np.random.Generator) -> Fit:
+    """Draw until the goal is met. Draws that fall short shape the next proposals, and enter no estimate."""
+    for refits in range(tuning.REFITS + 1):
+        latest, is_met = _drawn(proposals, goal, rng)
+        if is_met:
+            check_edges(latest.space.chart, latest.space.coordinates(latest.found.values), latest.weights)
+            return latest
+        if refits < tuning.REFITS:
+            proposals = _refitted(latest, 0, rng)
+    raise SamplingError(
+        f"{latest.found.checks.draws} draws were worth {latest.found.ess:.0f}, "
+        f"with a Pareto k of {latest.found.checks.pareto_k:.2f}"
+    )
+
+
+def _drawn(proposals: Proposals, goal: Goal, rng: np.random.Generator) -> tuple[Fit, bool]:
+    """A fit, and whether it meets the goal by the rules of every engine."""
+    batches: list[CandidateBatch] = []
+    wanted, limit = LEAST_BATCHES, tuning.MAX_DRAWS_PER_SAMPLE * max(goal.ess, goal.evidence_error**-2)
+    while True:
+        batches += [proposals.batch(rng) for _ in range(wanted - len(batches))]
+        values = np.concatenate([batch.values for batch in batches])
+        found = assess(values, np.concatenate([batch.log_weights for batch in batches]), batches=len(batches))
+        effort = Effort(len(batches), LEAST_BATCHES, refits=0)
+        action = next_action(found, SharedError(), goal, effort)
+        if action != Action.DRAW_MORE or len(values) > limit:
+            goal.ess, goal.evidence_error**-2
+        ):
+            log_data = np.concatenate([batch.log_data for batch in batches])
+            return Fit(proposals.integrand.space, found, log_data, proposals), action == Action.FINISH
+        wanted = min(batches_wanted(found, goal, effort), tuning.LARGEST_STEP * len(batches))
+
+
+def _refitted(earlier: Fit, generations: int, rng: np.random.Generator) -> Proposals:
+    """Proposals that cover an earlier fit's heaviest draws, and what a search of so many `generations` finds."""
+    space, found, old = earlier.space, earlier.found, earlier.proposals
+    assert old is not None
+    weights = tempered(found.log_weights, 8 * tuning.ANCHORS)[0]
+    anchors = found.values[resample(weights, 2 * tuning.ANCHORS, rng)]
+    heaviest = found.values[np.argsort(-found.log_weights)[: tuning.HEAVIEST]]
+    cover = _following(space, old.sampler.proposal, anchors, rng)
+    if len(space.outer):
+        target, leads = space.pinned(heaviest[0]), space.coordinates(heaviest)
+        leads = search(target, space.layout, generations, leads, rng) if generations else leads
+        cover = covered(cover, target, leads, rng).cover
+    grids = space.grids(np.vstack([anchors, heaviest[:2]]), old.integrand.grids)
+    return Proposals(CandidateIntegrand(space, grids), replace(old.sampler, proposal=cover))

@@ -142,13 +142,13 @@ class CandidateIntegrand(Integrand[CandidateBatch]):
     def evaluate(
         self, stage: str, points: Sequence[Points], probes: Array, rng: np.random.Generator
     ) -> tuple[Self, list[CandidateBatch]]:
-        return self, [self._batch(own, rng) for own in points]
+        return self, [self.completed(own, rng) for own in points]
 
     def observed(self, batch: CandidateBatch, weights: Array, power: float, rng: np.random.Generator) -> Self:
         anchors = batch.values[resample(weights, tuning.ANCHORS, rng)]
         return replace(self, grids=self.space.grids(anchors, self.grids))
 
-    def _batch(self, points: Points, rng: np.random.Generator) -> CandidateBatch:
+    def completed(self, points: Points, rng: np.random.Generator) -> CandidateBatch:
         space, count = self.space, len(points.x)
         values = np.empty((count, len(space.model.names)))
         values[:, space.outer] = points.x

@@ -9,7 +9,9 @@ CELLS = 40
 #: The powers of the likelihood that place the cells in turn: from the prior, and from an earlier grid.
 COLD_POWERS, WARM_POWERS = (0.03, 0.1, 0.3, 0.4), (0.4,)
 #: This share of the cells stays spread over the prior, so that a grid can follow a mode that moves.
-PRIOR_CELLS = 0.2
+PRIOR_CELLS = 0.15
+#: Cells widen by at most this share of their distance from narrower ones.
+GRADING = 0.25
 #: Posterior draws at which the slices are taken.
 ANCHORS = 6
 #: This share of the draws takes all backends from one anchor, which follows noise that moves them together.
@@ -46,8 +48,12 @@ BATCH = 256
 TURNS, EFFICIENCIES = 4, (0.3, 0.12)
 #: Failing that, they get this many rounds of exact calls.
 JOINT_ROUNDS = 6
-#: Below this efficiency, the ordinary engines do better.
-LEAST_EFFICIENCY = 0.005
+#: An estimate that falls short is started again from its own heaviest draws: this often, and from this many.
+REFITS, HEAVIEST = 3, 4
+#: It falls short, at the latest, with this many draws for each effective one that is asked for.
+MAX_DRAWS_PER_SAMPLE = 60
+#: It grows by at most this factor at a time, since a shortfall that few draws show is rough.
+LARGEST_STEP = 2
 #: Every candidate reaches this ESS and error of ln Z...
 ROUGH_ESS, ROUGH_ERROR = 100, 0.1
 #: ...and one within this many nats of being chosen reaches this error.

@@ -99,7 +99,7 @@ def _volumes(edges: Array) -> Array:
 
 def _centres(edges: Array) -> Array:
     """Shape (cells ** k, backends × k)."""
-    centres = _on_cells((edges[..., 1:] + edges[..., :-1]) / 2)
+    centres = _on_cells(_middles(edges))
     return open_unit(centres.reshape(-1, centres.shape[-1]).T)
 
 
@@ -120,11 +120,25 @@ def _placed(edges: Array, masses: Array) -> Array:
     """New edges at the quantiles of the marginals. A cell's neighbours count too, since a peak may lie between."""
     marginals = _marginals(masses, edges.shape[1])
     spread = marginals + 0.3 * maximum_filter1d(marginals, 3, axis=-1)
-    wanted = (1 - tuning.PRIOR_CELLS) * spread / spread.sum(axis=-1, keepdims=True) + tuning.PRIOR_CELLS * np.diff(
-        edges
-    )
-    levels = np.linspace(0, 1, tuning.CELLS + 1)
-    rows = zip(wanted.reshape(-1, tuning.CELLS), edges.reshape(-1, len(levels)), strict=True)
-    placed = np.array([np.interp(levels, np.cumsum([0, *own]), old) for own, old in rows]).reshape(edges.shape)
-    placed[..., 0], placed[..., -1] = 0, 1
-    return placed
+    shares = spread / spread.sum(axis=-1, keepdims=True)
+    wanted = (1 - tuning.PRIOR_CELLS) * shares + tuning.PRIOR_CELLS * np.diff(edges)
+    rows = zip(edges.reshape(-1, tuning.CELLS + 1), wanted.reshape(-1, tuning.CELLS), strict=True)
+    return np.array([_graded(_even(old, own)) for old, own in rows]).reshape(edges.shape)
+
+
+def _graded(edges: Array) -> Array:
+    """Edges whose cells widen only gradually. The middle of a wide cell beside a peak would miss the peak's tail."""
+    fine = np.interp(np.linspace(0, tuning.CELLS, 8 * tuning.CELLS + 1), np.arange(tuning.CELLS + 1), edges)
+    distances = np.abs(_middles(fine)[:, None] - _middles(edges))
+    widths = (np.diff(edges) + tuning.GRADING * distances).min(axis=1)
+    return _even(fine, np.diff(fine) / widths)
+
+
+def _even(edges: Array, amounts: Array) -> Array:
+    """Edges from 0 to 1 that share out evenly the `amounts` between the given ones."""
+    sums = np.cumsum([0, *amounts])
+    return np.interp(np.linspace(0, sums[-1], tuning.CELLS + 1), sums, edges)
+
+
+def _middles(edges: Array) -> Array:
+    return (edges[..., 1:] + edges[..., :-1]) / 2

@@ -87,11 +87,11 @@ def _slots(key: str, value: Any, site: Site) -> Iterator[Slot]:
         name = checked.name or (f"{key}{number}" if len(tables) > 1 else key)
         table = {setting: each for setting, each in given.items() if setting != "optional"} | {"name": name}
         counts = getattr(checked, "components", None)
-        ways = (None,) * checked.optional + (counts if isinstance(counts, tuple) else (PRESENT,))
+        present: tuple[int | str, ...] = counts if isinstance(counts, tuple) else (PRESENT,)
         by_label = {f"{name}_{band}": table | {"bands": band} for band in getattr(checked, "bands", ())}
         for label, own in (by_label or {name: table}).items():
-            slot = Slot(key, label, own, ways)
-            if parts_of(key, SIGNALS[key].model_validate(slot.table_for(ways[-1])), site, name):
+            slot = Slot(key, label, own, (None, *present) if checked.optional else present)
+            if parts_of(key, SIGNALS[key].model_validate(slot.table_for(present[-1])), site, name):
                 yield slot
 
 
