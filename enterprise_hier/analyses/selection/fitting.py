@@ -173,8 +173,6 @@ def _drawn(proposals: Proposals, goal: Goal, rng: np.random.Generator) -> tuple[
         effort = Effort(len(batches), LEAST_BATCHES, refits=0)
         action = next_action(found, SharedError(), goal, effort)
         if action != Action.DRAW_MORE or len(values) > limit:
-            goal.ess, goal.evidence_error**-2
-        ):
             log_data = np.concatenate([batch.log_data for batch in batches])
             return Fit(proposals.integrand.space, found, log_data, proposals), action == Action.FINISH
         wanted = min(batches_wanted(found, goal, effort), tuning.LARGEST_STEP * len(batches))

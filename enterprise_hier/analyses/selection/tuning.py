@@ -54,8 +54,8 @@ REFITS, HEAVIEST = 3, 4
 MAX_DRAWS_PER_SAMPLE = 60
 #: It grows by at most this factor at a time, since a shortfall that few draws show is rough.
 LARGEST_STEP = 2
-#: Every candidate reaches this ESS and error of ln Z...
-ROUGH_ESS, ROUGH_ERROR = 100, 0.1
+#: Every candidate reaches this ESS in each parameter, which is all that its neighbours need, and this error of ln Z...
+ROUGH_ESS, ROUGH_ERROR = 25, 0.1
 #: ...and one within this many nats of being chosen reaches this error.
 CONTENDER_GAP, CONTENDER_ERROR = 1.0, 0.05
 
