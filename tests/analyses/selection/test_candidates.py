@@ -72,7 +72,14 @@ def test_a_candidate_that_cannot_be_trusted_is_fitted_on_its_own(monkeypatch):
 
 @pytest.mark.parametrize(
     "signals",
-    [{}, {"ecorr": {"backends": True}, "dip": {"t0": [56000, 56100]}, "chrom_gp": {"components": 2, "index": {"uniform": [1, 5]}}}],
+    [
+        {},
+        {
+            "ecorr": {"backends": True},
+            "dip": {"t0": [56000, 56100]},
+            "chrom_gp": {"components": 2, "index": {"uniform": [1, 5]}},
+        },
+    ],
 )
 def test_the_quick_likelihoods_follow_the_exact_one(signals):
     psr, rng = cases.pulsar(0), np.random.default_rng(0)
