@@ -3,40 +3,30 @@
 The file, if it exists, is a result of `ng15-curn`; otherwise that model is sampled, and saved there.
 """
 
-import functools
-import runpy
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
 from enterprise_extensions.frequentist.optimal_statistic import OptimalStatistic
-from enterprise_extensions.models import model_general
 from scipy.special import logsumexp
 
 import enterprise_hier as eh
 
-from .models import SHARED, reference
+from . import nanograv
+from .models import reference
 
 STOCK_DRAWS, SHIFTS = 20, 1_000_000
 
 
-@functools.cache
-def nanograv_pulsars():
-    return runpy.run_path(str(SHARED / "data/ng15_reduced/pulsars.py"))["reduced_pulsars"]()
-
-
 def nanograv_pta(orf="crn", tm_marg=True):
     """The collaboration's model. The common process is named gw_gw whatever its `orf`, so that results carry over."""
-    psrs = nanograv_pulsars()
-    noise = {name: value for psr in psrs for name, value in psr.noisedict.items()}
-    options = {"common_components": 14, "red_components": 30, "tm_svd": True, "noisedict": noise}
-    return model_general(psrs, orf=orf, orf_names="gw", tm_marg=tm_marg, **options)
+    return nanograv.pta(orf, orf_names="gw", tm_marg=tm_marg)
 
 
 def stock_statistics(points):
     """enterprise_extensions' output at each point, and the seconds that a call takes once its caches are filled."""
-    stock = OptimalStatistic(nanograv_pulsars(), pta=eh.repair(nanograv_pta(tm_marg=False)))
+    stock = OptimalStatistic(nanograv.pulsars(), pta=eh.repair(nanograv_pta(tm_marg=False)))
     outputs, seconds = [], []
     for point in points:
         stock.gamma_common, began = point["gw_gw_gamma"], time.perf_counter()

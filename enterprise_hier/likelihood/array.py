@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Literal, TypedDict
 
 import numpy as np
@@ -10,12 +11,13 @@ from numpy.typing import NDArray
 
 from ..support.arrays import Array, chunks, positions
 from .common import CommonStage
+from .coupled import CoupledPulsars
 from .coupling import Coupling
 from .remainders import Remainders
 from .terms import Term
 
-# Values of remainders, and points of one term, held at once.
-CHUNK_VALUES, CHUNK_POINTS = 2**24, 8192
+# Points of one term held at once.
+CHUNK_POINTS = 8192
 
 
 class LikelihoodPath(TypedDict):
@@ -70,6 +72,12 @@ class ArrayLikelihood(Likelihood):
     def by_pulsar(self) -> "ArrayLikelihood":
         return self
 
+    @cached_property
+    def coupled(self) -> CoupledPulsars:
+        """The pulsars between which a signal is correlated, if there is one."""
+        assert self.common.coupling is not None
+        return CoupledPulsars(self.names, [self.terms[p] for p in self.common.coupled], self.common.coupling)
+
     @property
     def shared_names(self) -> set[str]:
         """Parameters that more than one pulsar depends on."""
@@ -77,37 +85,38 @@ class ArrayLikelihood(Likelihood):
         return {name for name, count in uses.items() if count > 1}
 
     def __call__(self, x: Array, device: str = "cpu") -> Array:
+        total = self.uncoupled(x, device)
+        return total + self.coupled(x, device) if self.common.coupled else total
+
+    def uncoupled(self, x: Array, device: str = "cpu") -> Array:
+        """ln L of the pulsars that are correlated with no other."""
         total = np.zeros(len(x))
         coupled = set(self.common.coupled)
         for p, (term, inputs) in enumerate(zip(self.terms, self.inputs, strict=True)):
             if p not in coupled:
                 for part in chunks(len(x), CHUNK_POINTS):
                     total[part] += term.log_likelihood(x[part, inputs], device)
-        if coupled:
-            for part, remainders in self.coupled_remainders(x, device):
-                total[part] += self.common.coupled_log_likelihood(remainders, x[part], device)
         return total
 
     def impossible(self, x: Array) -> NDArray[np.bool_]:
-        found = self.common.impossible(x)
+        found = self.coupled.impossible(x) if self.common.coupled else np.zeros(len(x), dtype=bool)
         for term, inputs in zip(self.terms, self.inputs, strict=True):
             found |= term.impossible(x[:, inputs])
         return found
 
-    def coupled_remainders(self, x: Array, device: str) -> Iterator[tuple[slice, list[Remainders]]]:
-        """The coupled pulsars' remainders, for as many of the points at a time as there is room for."""
-        coupled = self.common.coupled
-        values = sum((len(self.terms[p].common.columns) + 1) ** 2 for p in coupled)
-        for part in chunks(len(x), CHUNK_VALUES // values):
-            yield part, [self.reduce(p, x[part], device) for p in coupled]
+    def with_coupling(self, coupling: Coupling | None) -> "ArrayLikelihood":
+        return ArrayLikelihood(self.names, self.terms, coupling, self.paths)
 
     def uncorrelated(self) -> "ArrayLikelihood":
         """The same pulsars and spectra, with no correlation between them."""
-        return ArrayLikelihood(self.names, self.terms, None, self.paths)
+        return self.with_coupling(None)
 
     def reduce(self, p: int, x: Array, device: str = "cpu") -> Remainders:
         """Term `p`'s remainders at points of shape (batch, names)."""
         return self.terms[p].reduce(x[:, self.own_inputs[p]], device)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "coupled"}
 
 
 class CorrelationGain(Likelihood):
@@ -117,11 +126,9 @@ class CorrelationGain(Likelihood):
         self._likelihood, self.names, self.paths = likelihood, likelihood.names, likelihood.paths
 
     def __call__(self, x: Array, device: str = "cpu") -> Array:
-        common, gains = self._likelihood.common, np.empty(len(x))
-        for part, remainders in self._likelihood.coupled_remainders(x, device):
-            gains[part] = common.coupled_log_likelihood(remainders, x[part], device)
-            for p, own in zip(common.coupled, remainders, strict=True):
-                gains[part] -= common.pulsar_log_likelihood(p, own, x[part], device)
+        coupled, gains = self._likelihood.coupled, np.empty(len(x))
+        for part, joined in coupled.batches(x, device):
+            gains[part] = coupled.coupling.log_likelihood(joined, device) - joined.apart(joined.variances, device)
         return gains
 
     def impossible(self, x: Array) -> NDArray[np.bool_]:

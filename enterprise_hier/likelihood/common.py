@@ -8,31 +8,40 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ..support.arrays import Array, Index, positions
 from .coupling import Coupling
 from .kernels import eliminate
 from .remainders import Remainders, finished
+from .shifts import subtracted
 from .spectra import VARIANCE_LIMITS, Block, Process
 
 
 @dataclass(frozen=True, eq=False)
 class CommonValues:
-    """The shared signals in one pulsar at a batch of points c: `variances` of shape (batch, columns)."""
+    """The shared signals in one pulsar at a batch of points c.
+
+    Attributes
+    ----------
+    variances : shape (batch, columns)
+    shifts : shape (batch, delays)
+        The sizes of the delays of fixed shape.
+    """
 
     variances: Array
+    shifts: Array
 
     def __len__(self) -> int:
         return len(self.variances)
 
     def ladder(self, steps: int) -> "CommonValues":
-        """No signal at all, then `steps` of these points, from the quietest to the loudest."""
+        """No process at all, then `steps` of these points, from the quietest to the loudest."""
         loudness = np.log(self.variances).sum(axis=1)
         ranks = np.linspace(0, len(self) - 1, steps).round().astype(int)
         chosen = np.argsort(loudness, kind="stable")[ranks]
         silent = np.full_like(self.variances[:1], VARIANCE_LIMITS[0])
-        return CommonValues(np.vstack([silent, self.variances[chosen]]))
+        shifts = np.vstack([self.shifts.mean(axis=0), self.shifts[chosen]])
+        return CommonValues(np.vstack([silent, self.variances[chosen]]), shifts)
 
 
 class PulsarCommon:
@@ -41,29 +50,45 @@ class PulsarCommon:
     Attributes
     ----------
     names
-        The common parameters that they depend on.
+        The parameters that they depend on.
     columns
-        The pulsar's basis columns that they use, which are those of its remainders.
+        The pulsar's basis columns that the `processes` use, which are the first of its remainders.
     """
 
-    def __init__(self, processes: Sequence[Process], names: Sequence[str]) -> None:
-        self._block = Block(processes, names)
-        self.names, self.columns = tuple(names), self._block.columns
+    def __init__(self, processes: Sequence[Process], names: Sequence[str], shift_names: Sequence[str] = ()) -> None:
+        self._block, self._shift_inputs = Block(processes, names), positions(shift_names, names)
+        self.processes, self.names, self.columns = tuple(processes), tuple(names), self._block.columns
+
+    @property
+    def size(self) -> int:
+        """The side of a remainder."""
+        return len(self.columns) + len(self._shift_inputs) + 1
 
     @property
     def is_empty(self) -> bool:
-        return not len(self.columns)
+        return self.size == 1
 
     def at(self, c: Array) -> CommonValues:
         """The signals at points of shape (batch, names)."""
-        return CommonValues(self._block.variances(c))
+        return CommonValues(self._block.variances(c), c[:, self._shift_inputs])
 
     def log_likelihood(
         self, remainders: Remainders, rows: Index, values: CommonValues, value_rows: Index, device: str = "cpu"
     ) -> Array:
         """The pulsar's ln L for each pair of a remainder `rows[b]` and a point `value_rows[b]` of `values`."""
         log_det, rest = eliminate(remainders.matrices, rows, values.variances, value_rows, device)
-        return finished(remainders.offset[rows], log_det, rest)
+        return finished(remainders.offset[rows], log_det, subtracted(rest, values.shifts[value_rows]))
+
+    def reduced(self, remainders: Remainders, values: CommonValues, places: Index, device: str) -> Remainders:
+        """Each remainder on the columns at `places` alone, with all else as its own row of `values` has it."""
+        matrices, count = subtracted(remainders.matrices, values.shifts), len(self.columns)
+        if len(places) == count and (np.diff(places) > 0).all():
+            return Remainders(remainders.offset, matrices)
+        others, each = np.setdiff1d(np.arange(count), places), np.arange(len(matrices))
+        order = np.concatenate([others, places, [count]])
+        ordered = matrices.take(order, axis=1).take(order, axis=2)
+        log_det, rest = eliminate(ordered, each, values.variances[:, others], each, device)
+        return Remainders(remainders.offset - 0.5 * log_det, rest)
 
 
 class CommonStage:
@@ -81,8 +106,6 @@ class CommonStage:
         self.pulsars, self.coupling = tuple(pulsars), coupling
         self.coupled: list[int] = coupling.members.tolist() if coupling else []
         self._inputs = [positions(pulsar.names, names) for pulsar in pulsars]
-        correlations = coupling.correlations if coupling else ()
-        self._spectra = [(each.spectrum, positions(each.spectrum.names, names)) for each in correlations]
 
     def at(self, p: int, x: Array) -> CommonValues:
         """The signals in pulsar `p`."""
@@ -92,25 +115,3 @@ class CommonStage:
         """ln L of pulsar `p` alone, from its remainder at each point."""
         each = np.arange(len(x))
         return self.pulsars[p].log_likelihood(remainders, each, self.at(p, x), each, device)
-
-    def coupled_log_likelihood(self, remainders: Sequence[Remainders], x: Array, device: str = "cpu") -> Array:
-        """The joint ln L of the `coupled` pulsars, from their remainders at each point."""
-        assert self.coupling is not None
-        return self.coupling.log_likelihood(remainders, *self._covariance(x), device)
-
-    def messages(self, remainders: Sequence[Remainders], x: Array) -> list[Array]:
-        """What the others say to each `coupled` pulsar, averaged over the points; see `Coupling.messages`."""
-        assert self.coupling is not None
-        return self.coupling.messages(remainders, *self._covariance(x))
-
-    def impossible(self, x: Array) -> NDArray[np.bool_]:
-        """Where a correlated process has a negative variance. The correlations themselves are positive definite."""
-        found = np.zeros(len(x), dtype=bool)
-        for spectrum, inputs in self._spectra:
-            found |= (spectrum(x[:, inputs]) < 0).any(axis=1)
-        return found
-
-    def _covariance(self, x: Array) -> tuple[list[Array], list[Array]]:
-        """The coupled pulsars' own variances, and the spectrum of each correlation."""
-        variances = [self.at(p, x).variances for p in self.coupled]
-        return variances, [spectrum(x[:, inputs]) for spectrum, inputs in self._spectra]

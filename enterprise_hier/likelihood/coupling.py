@@ -1,148 +1,156 @@
-"""Common processes that are correlated between pulsars."""
+"""The exact likelihood of pulsars whose common processes are correlated."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from numpy.typing import NDArray
+from scipy.linalg import solve
+from scipy.linalg.lapack import dpotrf
 
 from ..support.arrays import Array, Index, chunks
-from .kernels import eliminate
-from .remainders import Remainders, finished
-from .spectra import VARIANCE_LIMITS, Spectrum
+from .correlations import Correlation
+from .joined import Covariance, Joined
+from .kernels import MAX_TILED_SIZE, eliminate
+from .remainders import finished
+from .spectra import VARIANCE_LIMITS
 
+# Values of the joint matrices held at once.
 CHUNK_VALUES = 2**20
 
 
 @dataclass(frozen=True, eq=False)
-class Correlation:
-    """The covariance φ(x) Γ between pulsars of one process; Γ has a zero diagonal.
+class SharedPart:
+    """The posterior of the part y of each member's coefficients that it shares with the others, at one point.
 
-    Each pulsar's own variance is in its term. `slots` are the process's places among the coupled columns.
-    `between` is Γ, of shape (members, members), or (slots, members, members) if it depends on frequency.
+    Attributes
+    ----------
+    mean, covariance : shapes (members, slots[, slots])
+    variances : shape (members, slots)
+        The prior's, of y. The rest of a member's variance is independent of the others'.
+    u, z
+        The members' data, filtered with that rest.
+    pull : shape (members, slots)
+        What any correlations that y leaves out add to the mean that the others predict.
     """
 
-    spectrum: Spectrum
-    between: Array
-    slots: Index
+    mean: Array
+    covariance: Array
+    variances: Array
+    u: Array
+    z: Array
+    pull: Array
 
 
 class Coupling:
     """Joins pulsars' remainders through the correlations of their common processes.
 
-    Parameters
+    Attributes
     ----------
     members
         The terms that are coupled.
-    coupled : shape (members, slots)
-        Where each coupled column stands among a member's common columns.
-    sizes
-        How many common columns each member has.
+    places : shape (members, slots)
+        Where each coupled column, or slot, stands among a member's common columns.
     """
 
-    def __init__(
-        self, correlations: Sequence[Correlation], members: Index, coupled: Index, sizes: Sequence[int]
-    ) -> None:
-        self.correlations, self.members = tuple(correlations), members
-        edges = np.concatenate([[0], np.cumsum(sizes)])
-        self._spans = [slice(start, stop) for start, stop in zip(edges[:-1], edges[1:], strict=True)]
-        self._size = int(edges[-1])
-        self._coupled = (coupled + edges[:-1, None]).T
+    def __init__(self, correlations: Sequence[Correlation], members: Index, places: Index) -> None:
+        self.correlations, self.members, self.places = tuple(correlations), members, places
 
-    def log_likelihood(
-        self, remainders: Sequence[Remainders], variances: Sequence[Array], spectra: Sequence[Array], device: str
-    ) -> Array:
-        """The members' joint ln L, from their remainders and common variances and each correlation's φ."""
-        own = np.hstack(variances)
-        values = np.sum([remainder.offset for remainder in remainders], axis=0)
-        step = max(CHUNK_VALUES // self._size**2, 1)
-        # Every batch fills the same entries, so the zeros are written once.
-        matrices = np.zeros((min(step, len(own)), self._size + 1, self._size + 1))
-        for part in chunks(len(own), step):
-            blocks = [remainder.matrices[part] for remainder in remainders]
-            batch = matrices[: len(blocks[0])]
-            log_det, scale = self._assemble(batch, blocks, own[part], [spectrum[part] for spectrum in spectra])
-            each = np.arange(len(batch))
-            values[part] = finished(values[part] - 0.5 * log_det, *eliminate(batch, each, scale, each, device))
+    @property
+    def size(self) -> int:
+        """The side of the matrix that is factorised at each point."""
+        return self.places.size
+
+    @property
+    def is_positive(self) -> bool:
+        """Whether the correlations make a covariance whatever the parameters."""
+        return all(correlation.is_positive for correlation in self.correlations)
+
+    def is_indefinite(self, covariance: Covariance) -> NDArray[np.bool_]:
+        """Where the total covariance of all processes on the slots is not positive definite."""
+        found = np.empty(len(covariance.variances), dtype=bool)
+        for part in chunks(len(found), CHUNK_VALUES // (self.places.size * len(self.members))):
+            distinct, which = covariance[part].correlations()
+            found[part] = np.isnan(_eliminate_unit(distinct, len(self.members), "cpu")[0])[which].any(axis=1)
+        return found
+
+    def log_likelihood(self, joined: Joined, device: str = "cpu") -> Array:
+        """The members' joint ln L.
+
+        With their widths W and correlations R, each slot has the prior covariance W R W. For the
+        remainders [[G, g], [gᵀ, χ²]] and M = R⁻¹ + W G W,
+
+            ln L = offset - (ln det R + ln det M + χ² - gᵀW M⁻¹ W g) / 2.
+        """
+        values, size = np.empty(len(joined)), self.places.size
+        for part in chunks(len(joined), CHUNK_VALUES // size**2):
+            matrices, prior_log_det = _assembled(joined[part], device)
+            if size > MAX_TILED_SIZE and device == "cpu":
+                log_det, rest = map(np.array, zip(*map(_eliminate_in_place, matrices), strict=True))
+            else:
+                log_det, rest = _eliminate_unit(matrices, size, device)
+            values[part] = finished(joined.offset[part], prior_log_det + log_det, rest)
         return values
 
-    def messages(
-        self, remainders: Sequence[Remainders], variances: Sequence[Array], spectra: Sequence[Array]
-    ) -> list[Array]:
-        """What the other pulsars say about each member's common coefficients, averaged over the batch.
+    def shared_part(self, joined: Joined) -> SharedPart:
+        """At a batch of one point. Formally, y has the covariance C between pulsars, and no variance in any.
 
-        Added to a member's remainder, its message makes the uncorrelated likelihood depend on that
-        pulsar's noise nearly as the correlated one does (a cavity, as in expectation propagation).
+        Its posterior covariance is then (1 + C z)⁻¹ C, which needs no inverse of C.
         """
-        own = np.hstack(variances)
-        # A message acts in proportion to the common variance, so loud draws count for more.
-        loudness = np.sqrt(own / own.sum(axis=0))
-        messages = [np.zeros_like(remainder.matrices[0]) for remainder in remainders]
-        for b in range(len(own)):
-            blocks = [remainder.matrices[[b]] for remainder in remainders]
-            mean, covariance = self._posterior(blocks, own[[b]], [spectrum[[b]] for spectrum in spectra])
-            for message, span, (block,) in zip(messages, self._spans, blocks, strict=True):
-                # The cavity is the member's marginal posterior, less its own data and its own prior.
-                precision = _inverse(covariance[span, span])
-                cavity = precision - block[:-1, :-1] - np.diag(1 / own[b, span])
-                message[:-1, :-1] += cavity * np.outer(loudness[b, span], loudness[b, span])
-                message[:-1, -1] += (precision @ mean[span] - block[:-1, -1]) * loudness[b, span] ** 2
-        for message in messages:
-            values, vectors = np.linalg.eigh(message[:-1, :-1])
-            message[:-1, :-1] = (vectors * np.maximum(values, 0)) @ vectors.T
-            message[-1, :-1] = message[:-1, -1]
-        return messages
-
-    def _posterior(self, blocks: Sequence[Array], own: Array, spectra: Sequence[Array]) -> tuple[Array, Array]:
-        """The mean and covariance of all members' common coefficients, at a batch of one point."""
-        matrix = np.zeros((1, self._size + 1, self._size + 1))
-        _, scale = self._assemble(matrix, blocks, own, spectra)
-        covariance = _inverse(matrix[0, :-1, :-1] + np.diag(1 / scale[0]))
-        return covariance @ matrix[0, :-1, -1], covariance
-
-    def _assemble(
-        self, matrices: Array, blocks: Sequence[Array], own: Array, spectra: Sequence[Array]
-    ) -> tuple[Array, Array]:
-        """Fill the upper triangles of the array's Gram matrices, with the off-diagonal prior precision.
-
-        For each slot the prior covariance is Φ = D R D, with the members' own widths on the diagonal
-        of D and their correlations R. `eliminate` adds the diagonal of Φ⁻¹ itself, so that is returned
-        as variances (batch, size), after ln det Φ less the sum of their logarithms (batch,).
-        """
-        width = np.sqrt(own[:, self._coupled])
-        outer = width[..., :, None] * width[..., None, :]
-        diagonal = np.arange(width.shape[-1])
-        correlations = self._cross_covariance(spectra, outer.shape) / outer
-        correlations[..., diagonal, diagonal] = 1.0
-        inverse, log_det = _invert_distinct(correlations)
-        inverse_diagonal = inverse[..., diagonal, diagonal]
-        scale = own.copy()
-        scale[:, self._coupled] /= inverse_diagonal
-        matrices[:, self._coupled[:, :, None], self._coupled[:, None, :]] = inverse / outer
-        matrices[:, -1, -1] = 0.0
-        for span, block in zip(self._spans, blocks, strict=True):
-            matrices[:, span, span] = block[:, :-1, :-1]
-            matrices[:, span, -1] = block[:, :-1, -1]
-            matrices[:, -1, -1] += block[:, -1, -1]
-        return (log_det + np.log(inverse_diagonal).sum(axis=-1)).sum(axis=-1), scale
-
-    def _cross_covariance(self, spectra: Sequence[Array], shape: tuple[int, ...]) -> Array:
-        """Σ φ Γ over the processes, shape (batch, slots, members, members); NaN where a φ is negative."""
-        cross = np.zeros(shape)
-        for correlation, spectrum in zip(self.correlations, spectra, strict=True):
-            variances = np.where(spectrum < 0, np.nan, np.minimum(spectrum, VARIANCE_LIMITS[1]))
-            cross[:, correlation.slots] += variances[..., None, None] * correlation.between
-        return cross
+        members, slots = self.places.shape
+        (u,), (z,) = joined.filtered(joined.variances)
+        (between,) = joined.covariance.between()
+        # Pivoting needs entries of one scale.
+        scale = np.sqrt(np.abs(between).max(axis=(1, 2)) + VARIANCE_LIMITS[0])
+        unit, outer = between / scale[:, None, None] ** 2, np.outer(scale, scale)
+        left = np.einsum("kpq,qkl->pkql", unit, z * outer).reshape(self.places.size, -1)
+        left.flat[:: len(left) + 1] += 1.0
+        right = np.zeros((members, slots, members, slots))
+        np.einsum("pkqk->kpq", right)[...] = unit
+        covariance = solve(left, right.reshape(left.shape), overwrite_a=True, check_finite=False, assume_a="gen")
+        mean = (covariance @ (u * scale).ravel()).reshape(members, slots) * scale
+        blocks = np.einsum("pkpl->pkl", np.ascontiguousarray(covariance).reshape(right.shape)) * outer
+        return SharedPart(mean, blocks, np.zeros_like(mean), u, z, np.zeros_like(mean))
 
 
-def _inverse(matrix: Array) -> Array:
-    return cho_solve(cho_factor(matrix), np.eye(len(matrix)))
+def _assembled(joined: Joined, device: str) -> tuple[Array, Array]:
+    """The upper triangles of [[M - 1, W g], [·, χ²]], and ln det R; NaN where R is not positive definite."""
+    batch, members, slots = joined.variances.shape
+    size, widths = members * slots, np.sqrt(joined.variances)
+    distinct, which = joined.covariance.correlations()
+    inverses, log_dets = _inverted(distinct, device)
+    matrices = np.zeros((batch, size + 1, size + 1))
+    by_pulsar = matrices[:, :size, :size].reshape(batch, members, slots, members, slots)
+    np.einsum("bpkqk->bkpq", by_pulsar)[...] = (inverses - np.eye(members))[which]
+    own = np.einsum("bpkpl->bpkl", by_pulsar)
+    own += joined.matrices[..., :slots, :slots] * widths[..., :, None] * widths[..., None, :]
+    matrices[:, :size, size] = (joined.matrices[..., :slots, slots] * widths).reshape(batch, size)
+    matrices[:, size, size] = joined.matrices[..., slots, slots].sum(axis=1)
+    return matrices, log_dets[which].sum(axis=1)
 
 
-def _invert_distinct(matrices: Array) -> tuple[Array, Array]:
-    """Inverses and log determinants of (batch, slots) matrices; with one process they are all the same."""
-    first = matrices[:1, :1]
-    distinct = first if np.abs(matrices - first).max() < 1e-13 else matrices
-    with np.errstate(invalid="ignore"):
-        inverse, log_det = np.linalg.inv(distinct), np.linalg.slogdet(distinct)[1]
-    return np.broadcast_to(inverse, matrices.shape), np.broadcast_to(log_det, matrices.shape[:2])
+def _inverted(off_diagonals: Array, device: str) -> tuple[Array, Array]:
+    """R⁻¹ and ln det R, from R - 1. Eliminating R from [[R, 1], [1, 0]] leaves -R⁻¹."""
+    count, size, _ = off_diagonals.shape
+    bordered = np.zeros((count, 2 * size, 2 * size))
+    bordered[:, :size, :size], bordered[:, :size, size:] = off_diagonals, np.eye(size)
+    log_det, rest = _eliminate_unit(bordered, size, device)
+    return -rest, log_det
+
+
+def _eliminate_unit(matrices: Array, count: int, device: str) -> tuple[Array, Array]:
+    """`eliminate` on the first `count` columns of each matrix, with variances of one."""
+    each = np.arange(len(matrices))
+    return eliminate(matrices, each, np.ones((1, count)), np.zeros_like(each), device)
+
+
+def _eliminate_in_place(matrix: Array) -> tuple[float, Array]:
+    """The same on all but the last column of a large matrix, which is lost. A copy would cost a tenth of the time."""
+    # The last pivot is χ², which is raised so that rounding cannot make it negative.
+    raised = abs(matrix[-1, -1]) + 1.0
+    matrix.flat[:: len(matrix) + 1] += np.append(np.ones(len(matrix) - 1), raised)
+    # LAPACK's order is the transpose of ours, so its lower triangle is our upper.
+    factor, failed = dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
+    if failed:
+        return np.nan, np.full((1, 1), np.nan)
+    return 2 * np.log(factor.diagonal()[:-1]).sum(), factor[-1:, -1:] ** 2 - raised

@@ -37,6 +37,16 @@ class Gram(ABC):
         """One that may be quicker, for erring by this share in the TOAs' weights."""
         return self
 
+    @property
+    def shift_names(self) -> tuple[str, ...]:
+        """Those of `names` that are the sizes of shared delays of fixed shape."""
+        return ()
+
+    @property
+    def unshifted(self) -> "Gram":
+        """This matrix with no such delay subtracted, and a column for each before the residuals."""
+        return self
+
     def can_absorb(self, process: Process) -> bool:
         """Whether a process of constant variance can be integrated out once, for all points."""
         return False

@@ -37,20 +37,23 @@ class IncrementalLikelihood:
 
     def __init__(self, likelihood: ArrayLikelihood) -> None:
         self._likelihood = likelihood
-        self._terms = [_RememberedTerm(term) for term in likelihood.terms]
         self._coupled = set(likelihood.common.coupled)
-        self._common_inputs = [positions(term.common_names, likelihood.names) for term in likelihood.terms]
+        joined = dict(zip(likelihood.common.coupled, likelihood.coupled.terms, strict=True)) if self._coupled else {}
+        terms = [joined.get(p, term) for p, term in enumerate(likelihood.terms)]
+        self._terms = [_RememberedTerm(term) for term in terms]
+        self._own_inputs = [positions(term.own_names, likelihood.names) for term in terms]
+        self._common_inputs = [positions(term.common_names, likelihood.names) for term in terms]
 
     def __call__(self, x: Array) -> Array:
         """ln L at a batch of one point."""
         likelihood, total = self._likelihood, np.zeros(1)
-        own = [x[0, inputs].tobytes() for inputs in likelihood.own_inputs]
+        own = [x[0, inputs].tobytes() for inputs in self._own_inputs]
         for p, term in enumerate(self._terms):
             if p not in self._coupled:
                 total += term.value(own[p], x[0, self._common_inputs[p]].tobytes())
         if self._coupled:
             remainders = [self._terms[p].remainder(own[p]) for p in likelihood.common.coupled]
-            total += likelihood.common.coupled_log_likelihood(remainders, x)
+            total += likelihood.coupled.coupling.log_likelihood(likelihood.coupled.joined(remainders, x))
         return total
 
 

@@ -12,7 +12,8 @@ class Remainders:
     """A pulsar's likelihood at a batch of points, with all but the common processes integrated out.
 
     Given the coefficients a of the m common columns F, ln L = offset - (r - Fa)ᵀ C⁻¹ (r - Fa) / 2,
-    where C is the covariance of all the pulsar's own noise.
+    where C is the covariance of all the pulsar's own noise. The last of F are those of any shared
+    delays of fixed shape, whose coefficients are parameters.
 
     Attributes
     ----------

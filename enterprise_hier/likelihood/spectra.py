@@ -40,6 +40,41 @@ class LogLinearSpectrum:
 
 
 @dataclass(frozen=True, eq=False)
+class SwitchedSpectrum:
+    """A shared spectrum `base`, times `off` in a pulsar whose own parameter `switch` is under the `threshold`."""
+
+    base: LogLinearSpectrum
+    switch: str
+    threshold: float
+    off: float
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*self.base.names, self.switch)
+
+    def factor(self, switch: Array) -> Array:
+        return np.where(switch < self.threshold, self.off, 1.0)
+
+    def __call__(self, x: Array) -> Array:
+        return self.base(x[:, :-1]) * self.factor(x[:, -1:])
+
+
+@dataclass(frozen=True, eq=False)
+class SomeColumns:
+    """The `chosen` variances of a diagonal spectrum."""
+
+    whole: Spectrum
+    chosen: Index
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.whole.names
+
+    def __call__(self, x: Array) -> Array:
+        return self.whole(x)[:, self.chosen]
+
+
+@dataclass(frozen=True, eq=False)
 class Process:
     """A Gaussian process on some of a pulsar's columns.
 
@@ -53,9 +88,34 @@ class Process:
     label: str = ""
     #: Each column's frequency in Hz, for a Fourier basis.
     frequencies: Array | None = None
+    #: Whether a pulsar's own process waits to be integrated out with the common ones, whose columns it shares.
+    deferred: bool = False
+
+    @property
+    def is_late(self) -> bool:
+        """Whether it is integrated out in the common stage."""
+        return self.common or self.deferred
+
+    def deferred_on(self, columns: Index) -> list["Process"]:
+        """An own process as its part on other columns, and a deferred part on `columns`."""
+        shared = np.isin(self.columns, columns)
+        if self.common or self.dense or not shared.any():
+            return [self]
+        parts = {False: np.flatnonzero(~shared), True: np.flatnonzero(shared)}
+        return [
+            Process(_some_columns(self.spectrum, chosen), self.columns[chosen], deferred=deferred)
+            for deferred, chosen in parts.items()
+            if len(chosen)
+        ]
 
     def moved(self, new_place: Index) -> "Process":
         return replace(self, columns=new_place[self.columns])
+
+
+def _some_columns(spectrum: Spectrum, chosen: Index) -> Spectrum:
+    if isinstance(spectrum, LogLinearSpectrum):
+        return LogLinearSpectrum(spectrum.names, spectrum.intercept[chosen], spectrum.slopes[:, chosen])
+    return SomeColumns(spectrum, chosen)
 
 
 def columns_of(processes: Sequence[Process]) -> Index:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..support.arrays import Array, Index, chunks, positions
 from .common import PulsarCommon
 from .grams import Gram, distinct_rows
 from .remainders import Remainders, finished
-from .spectra import Block, Process, columns_of, places_of
+from .spectra import Block, Process, SwitchedSpectrum, columns_of, places_of
 
 # Values held at once, where a batch of matrices has to be formed.
 # Beyond 32 MB the allocator asks the system for fresh pages every time, which costs more than filling them.
@@ -36,20 +37,24 @@ class Term:
 
     def __init__(self, pulsar: str, gram: Gram, processes: Sequence[Process]) -> None:
         gram, processes = _without_constants(gram, processes)
-        common = [process for process in processes if process.common]
-        slow, fast = _stages([process for process in processes if not process.common], common, gram.names)
+        switched = _switched(processes)
+        late = [process for process in processes if process.is_late]
+        common = [*late, *(replace(p, spectrum=spectrum.base, common=True) for p, spectrum in switched.items())]
+        own = [process for process in processes if not process.is_late and process not in switched]
+        slow, fast = _stages(own, common, gram.unshifted.names)
         self.pulsar = pulsar
-        self.slow_names = _names(slow, gram.names)
-        self.fast_names = _names(fast)
-        self.common_names = _names(common)
+        self.slow_names = _names(slow, gram.unshifted.names)
+        switches = [spectrum.switch for spectrum in switched.values() if spectrum.switch not in self.slow_names]
+        self.fast_names = tuple(dict.fromkeys([*_names(fast), *switches]))
+        self.common_names = _names(common, gram.shift_names)
         self.own_names = self.slow_names + self.fast_names
         self.names = tuple(dict.fromkeys(self.own_names + self.common_names))
         self.processes = tuple(processes)
-        self.common = PulsarCommon(common, self.common_names)
+        self.common = PulsarCommon(common, self.common_names, gram.shift_names)
         self._gram = gram
         self._slow, self._fast = Block(slow, self.own_names), Block(fast, self.own_names)
-        self._whole = Block([*slow, *fast, *common], self.names)
-        self._gram_inputs = positions(gram.names, self.names)
+        self._whole = Block([*slow, *fast, *late, *switched], self.names)
+        self._switches = [(spectrum, places_of(self.common.columns)[p.columns]) for p, spectrum in switched.items()]
 
     @property
     def whole(self) -> tuple[Gram, Block]:
@@ -83,8 +88,21 @@ class Term:
         expand = self._layout[1]
         expanded = rest.take(expand, axis=1).take(expand, axis=2)
         fast_log_det, matrices = self._fast.eliminate(expanded, rows, x, device)
+        for spectrum, places in self._switches:
+            # To scale a process's variances is to scale its columns, which leaves the spectrum a common one.
+            widths = np.sqrt(spectrum.factor(x[:, self.own_names.index(spectrum.switch)]))[:, None, None]
+            matrices[:, places] *= widths
+            matrices[:, :, places] *= widths
         slow_offset = offset - 0.5 * log_det
         return Remainders(slow_offset[rows] - 0.5 * fast_log_det, matrices)
+
+    def deferring(self, places: Index) -> "Term":
+        """The same likelihood, with the pulsar's own noise on these of its common columns left to the common stage.
+
+        The common columns keep their order. Each is then integrated out once and not twice, under its total variance.
+        """
+        parts = [part for process in self.processes for part in process.deferred_on(self.common.columns[places])]
+        return Term(self.pulsar, self._gram, sorted(parts, key=lambda part: part.deferred))
 
     def impossible(self, x: Array) -> NDArray[np.bool_]:
         """Where the processes' covariance is not positive, at points of shape (batch, names)."""
@@ -95,9 +113,9 @@ class Term:
         if not gram.names:
             offset, matrix = gram(x)
             return offset, *block.eliminate(matrix, np.zeros(len(x), dtype=np.intp), x, device)
-        parts = []
+        parts, inputs = [], positions(gram.names, self.names)
         for part in chunks(len(x), CHUNK_VALUES // (len(self._whole.columns) + 1) ** 2):
-            offset, matrices = gram(x[part][:, self._gram_inputs])
+            offset, matrices = gram(x[part][:, inputs])
             parts.append((offset, *block.eliminate(matrices, np.arange(len(offset)), x[part], device)))
         offset, log_det, rest = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
         return offset, log_det, rest
@@ -109,14 +127,15 @@ class Term:
     @cached_property
     def _staged_gram(self) -> Gram:
         columns = np.concatenate([self._slow.columns, self._layout[0]])
-        return self._whole_gram if np.array_equal(columns, self._whole.columns) else self._gram.select(columns)
+        gram = self._whole_gram if np.array_equal(columns, self._whole.columns) else self._gram.select(columns)
+        return gram.unshifted
 
     @cached_property
     def _layout(self) -> tuple[Index, Index]:
         """The columns that outlive the slow stage, and where the later stages find theirs among them."""
         needed = [*self._fast.columns.tolist(), *self.common.columns.tolist()]
         carried = list(dict.fromkeys(needed))
-        places = [*map(carried.index, needed), len(carried)]
+        places = [*map(carried.index, needed), *range(len(carried), len(carried) + len(self._gram.shift_names) + 1)]
         return np.array(carried, dtype=np.intp), np.array(places)
 
     def __getstate__(self) -> dict[str, object]:
@@ -127,11 +146,22 @@ def _names(processes: Sequence[Process], first: Sequence[str] = ()) -> tuple[str
     return tuple(dict.fromkeys([*first, *(name for process in processes for name in process.spectrum.names)]))
 
 
+def _switched(processes: Sequence[Process]) -> dict[Process, SwitchedSpectrum]:
+    """The shared processes that the pulsar can switch off, if no other shared one is on their columns."""
+    found = {p: p.spectrum for p in processes if isinstance(p.spectrum, SwitchedSpectrum)}
+    shared = [process for process in processes if process.is_late or process in found]
+    return {
+        process: spectrum
+        for process, spectrum in found.items()
+        if not np.isin(process.columns, columns_of([other for other in shared if other is not process])).any()
+    }
+
+
 def _without_constants(gram: Gram, processes: Sequence[Process]) -> tuple[Gram, Sequence[Process]]:
     """Integrate out, once, the processes that never change and share no column with one that does."""
     if not any(map(gram.can_absorb, processes)):
         return gram, processes
-    varying = [p for p in processes if p.spectrum.names or p.common or not gram.can_absorb(p)]
+    varying = [p for p in processes if p.spectrum.names or p.is_late or not gram.can_absorb(p)]
     kept = _linked(varying, processes)
     constant = Block([process for process in processes if process not in kept], ())
     columns = columns_of(kept)

@@ -54,6 +54,9 @@ class Diagnostics(Record):
     log_bayes_factor_error: float | None = None
     reweighting_efficiency: float | None = None
     bridging_steps: int | None = None
+    surrogate_size: int | None = None
+    surrogate_error: float | None = None
+    exact_calls: int | None = None
     # `reweight`.
     reweighting: str | None = None
     reused_pools: list[str] | None = None

@@ -139,7 +139,8 @@ def test_signals_are_direct_and_match_enterprise_however_they_are_called(kind, f
     if not likelihood.common.coupled:
         stages = [likelihood.common.pulsar_log_likelihood(p, likelihood.reduce(p, x), x) for p in range(2)]
         found.append(sum(stages))
-    np.testing.assert_allclose(found, [expected] * len(found), rtol=0, atol=1e-6)
+    # Enterprise's ephemeris delay is a difference of light times, whose rounding (1e-13 s) no linear form repeats.
+    np.testing.assert_allclose(found, [expected] * len(found), rtol=0, atol=1e-5 if "ephemeris" in kind else 1e-6)
 
 
 def test_the_direct_path_pickles_with_a_users_function():

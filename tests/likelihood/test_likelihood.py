@@ -100,7 +100,7 @@ KINDS = {
     "free chromatic index": (lambda: base() + chromatic_gp() + common("curn", T, 3), "direct"),
     "free correlations": (
         lambda: base() + correlated(model_orfs.param_monopole_orf(c=Uniform(0, 0.9)("gw_c"))),
-        "enterprise",
+        "direct",
     ),
 }
 if hasattr(gp_signals, "FFTBasisGP"):

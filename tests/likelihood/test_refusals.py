@@ -104,9 +104,13 @@ def wide_basis(toas):
     return np.zeros((len(toas), 6000)), np.ones(6000)
 
 
-def free_correlations():
-    orf = model_orfs.param_monopole_orf(c=Uniform(0, 0.5)("c"))
-    return gp_signals.FourierBasisCommonGP(powerlaw(), orf, components=2, name="gw")
+@parameter.function
+def dense_spectrum(f):
+    return 1e-14 * (1 + np.eye(len(f)))
+
+
+def dense_correlations():
+    return gp_signals.FourierBasisCommonGP(dense_spectrum(), model_orfs.hd_orf(), components=2, name="gw")
 
 
 @pytest.mark.parametrize(
@@ -126,8 +130,12 @@ def free_correlations():
         (gp_signals.EcorrBasisModel, {"MAX_PARAMETERS": 5}, "6 parameters"),
         (gp_signals.EcorrBasisModel, {"MAX_PULSARS": 1}, "2 pulsars"),
         (lambda: common("hd", T, 3), {"MAX_JOINT_COLUMNS": 11}, "gw joins 12 columns"),
-        (lambda: common("hd", T, 2) + common("curn", T, 3, name="b"), {"MAX_JOINT_COLUMNS": 11}, "joins 12 columns"),
-        (free_correlations, {"MAX_JOINT_COLUMNS": 11}, "needed for free .* joins 16 columns"),
+        (
+            lambda: common("hd", T, 2) + common("dipole", T / 7, 1, name="b"),
+            {"MAX_JOINT_COLUMNS": 11},
+            "joins 12 columns",
+        ),
+        (dense_correlations, {"MAX_JOINT_COLUMNS": 11}, "needed for .* dense .* joins 16 columns"),
     ],
 )
 def test_a_model_beyond_a_limit_is_refused(signal, lowered, message, monkeypatch):

@@ -155,7 +155,7 @@ def test_named_correlations_match_enterprise(orf):
     x = [
         3.0 if "gamma" in name else -13.5 - name.startswith("gw") if "log10_A" in name else 0.1 for name in model.names
     ]
-    assert paths(model) == {"direct" if orf in ("freq_hd", "gw_dipole", "st") else "enterprise"}
+    assert paths(model) == {"direct"}
     assert model.log_likelihood(x) == pytest.approx(cases.enterprise_likelihood(pta, x), abs=1e-6)
 
 

@@ -67,6 +67,7 @@ def correlated_processes(likelihood: ArrayLikelihood) -> list[tuple[CommonProces
 
     Its members are the coupled pulsars alone: another may have an uncorrelated process of the same name.
     """
+    _require_positive_correlations(likelihood)
     coupling, coupled, found = likelihood.common.coupling, likelihood.common.coupled, []
     for correlation in coupling.correlations if coupling else ():
         first_term = likelihood.terms[coupled[0]]
@@ -78,7 +79,9 @@ def correlated_processes(likelihood: ArrayLikelihood) -> list[tuple[CommonProces
 
 def find_process(model: Model, signal: str | None) -> CommonProcess:
     """The common process named `signal`: by default the only one, or the only one whose name has "gw" in it."""
-    found = common_processes(split_likelihood(model))
+    likelihood = split_likelihood(model)
+    _require_positive_correlations(likelihood)
+    found = common_processes(likelihood)
     if not found:
         raise InputError("The model has no common process: no two pulsars share a spectrum with a free parameter.")
     label = _default_label(model, found) if signal is None else signal
@@ -99,6 +102,14 @@ def _default_label(model: Model, labels: Collection[str]) -> str | None:
             f"Free one, or choose another process with signal=, from {', '.join(labels)}."
         )
     return next(iter(labels)) if len(labels) == 1 else None
+
+
+def _require_positive_correlations(likelihood: ArrayLikelihood) -> None:
+    if likelihood.common.coupling and not likelihood.common.coupling.is_positive:
+        raise InputError(
+            "This needs fixed, positive definite correlations or none, and the model has free or indefinite ones. "
+            "Use the model with an uncorrelated common process."
+        )
 
 
 def _require_one_of_its_name(process: CommonProcess) -> CommonProcess:

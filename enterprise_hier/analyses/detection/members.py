@@ -56,8 +56,8 @@ class Member:
         c = with_values(samples, term.common_names, rows, common_count, common)
         signals = term.common.at(c)
         others = np.full_like(signals.variances, VARIANCE_LIMITS[0])
-        for other in term.processes:
-            if other.common and other.label != self.process.label:
+        for other in term.common.processes:
+            if other.label != self.process.label:
                 inputs = positions(other.spectrum.names, term.common_names)
                 places = [term.common.columns.tolist().index(column) for column in other.columns]
                 others[:, places] += other.spectrum(c[:, inputs])

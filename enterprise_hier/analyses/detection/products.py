@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from ...errors import InputError
-from ...likelihood.filtering import LANES
+from ...likelihood.sweeping import LANES
 from ...model import Model
 from ...support.arrays import Array, chunks
 from .common_process import ArrayFilter, CommonProcess, find_process

@@ -10,11 +10,13 @@ from ...likelihood.array import LikelihoodPath
 from ...likelihood.grams import NO_PARAMETERS, FixedGram, Gram
 from ...likelihood.interpolation import interpolated
 from ...likelihood.moving import ChromaticBasis, FixedNoise, Motion, MovingGram, Noise
+from ...likelihood.shifts import ShiftedGram
 from ...likelihood.spectra import LogLinearSpectrum, Process, places_of
 from ...likelihood.white import WhiteGram, WhiteNoise
 from ...support.arrays import Array, Index
 from .evaluation import Arguments, CollectionGram, Points, values_at
 from .motion import has_own_term, read_motion
+from .shared_delays import SharedDelays, read_shared_delays
 from .stock import is_stock
 from .timing import TIMING_VARIANCE, marginalised_basis
 from .white import is_basis_ecorr, read_fixed_noise, read_white_noise
@@ -47,9 +49,9 @@ def read_gram(collection: Any, constants: Mapping[str, Any], shared: Collection[
     known = is_stock(collection) and all(signal.signal_type in KNOWN_TYPES for signal in collection._signals)
     if known and (free or any(signal.params for signal in ecorrs)):
         if white := read_white_noise(collection, ecorrs):
-            return _read_direct(collection, constants, white, ecorrs, points)
+            return _read_direct(collection, constants, white, ecorrs, shared, points)
         if free and (fixed := read_fixed_noise(collection, constants)):
-            return _read_direct(collection, constants, fixed, [], points)
+            return _read_direct(collection, constants, fixed, [], shared, points)
     size = 0 if collection._Fmat is None else collection._Fmat.shape[1]
     gram: Gram = CollectionGram(collection, Arguments(free, constants), np.arange(size))
     offsets, matrices = gram(values_at(points, gram.names) if free else NO_PARAMETERS)
@@ -63,14 +65,20 @@ def read_gram(collection: Any, constants: Mapping[str, Any], shared: Collection[
 
 
 def _read_direct(
-    collection: Any, constants: Mapping[str, Any], noise: Noise, in_noise: Collection[Any], points: Points
+    collection: Any,
+    constants: Mapping[str, Any],
+    noise: Noise,
+    in_noise: Collection[Any],
+    shared: Collection[str],
+    points: Points,
 ) -> Reading:
     """The columns are those of the fixed bases, of a marginalised timing model, and of the free bases, in turn."""
     signals = [signal for signal in collection._idx if signal not in in_noise]
     free_bases = [signal for signal in signals if signal.basis_params]
     basis, columns = _fixed_bases(collection, [signal for signal in signals if not signal.basis_params], constants)
     timing = marginalised_basis(collection)
-    fixed, motion = np.hstack([basis, timing]), read_motion(collection, constants, free_bases)
+    delays = read_shared_delays(collection, constants, shared, points)
+    fixed, motion = np.hstack([basis, timing]), read_motion(collection, constants, free_bases, delays)
     start = fixed.shape[1]
     for signal in free_bases:
         columns[signal] = start + np.arange(len(collection._idx[signal]))
@@ -81,8 +89,17 @@ def _read_direct(
     count = timing.shape[1]
     flat = LogLinearSpectrum((), np.full(count, np.log(TIMING_VARIANCE)), np.empty((0, count)))
     extra = [Process(flat, basis.shape[1] + np.arange(count))] if count else []
-    path: LikelihoodPath = {"path": "direct", "reason": _in_words(noise, motion)}
-    return Reading(_assembled(noise, fixed, motion), {signal: columns[signal] for signal in signals}, extra, path)
+    path: LikelihoodPath = {"path": "direct", "reason": _in_words(noise, motion, delays)}
+    gram = _shifted(noise, fixed, motion, delays) if delays.names else _assembled(noise, fixed, motion)
+    return Reading(gram, {signal: columns[signal] for signal in signals}, extra, path)
+
+
+def _shifted(noise: Noise, fixed: Array, motion: Motion, delays: SharedDelays) -> Gram:
+    """The shared delays' shapes are fixed columns, which are then moved behind those of the free bases."""
+    edges = np.cumsum([fixed.shape[1], len(delays.names)])
+    before, shapes, after = np.split(np.arange(edges[-1] + motion.width), edges)
+    gram = _assembled(noise, np.hstack([fixed, delays.slopes.T]), motion)
+    return ShiftedGram(gram.select(np.concatenate([before, after, shapes])), len(before) + len(after), delays.names)
 
 
 def _fixed_bases(collection: Any, signals: list[Any], constants: Mapping[str, Any]) -> tuple[Array, dict[Any, Index]]:
@@ -114,8 +131,9 @@ def _assembled(noise: Noise, fixed: Array, motion: Motion) -> Gram:
     return gram
 
 
-def _in_words(noise: Noise, motion: Motion) -> str:
+def _in_words(noise: Noise, motion: Motion, shared: SharedDelays) -> str:
     parts = ["free white noise of stock forms" if noise.names else "fixed white noise"]
     parts += [f"a free basis ({motion.bases[0].names[0]})" if motion.bases else "fixed bases"]
     parts += [f"a deterministic signal ({delay.names[0]})" for delay in motion.delays[:1]]
+    parts += [f"a shared linear delay ({name})" for name in shared.names[:1]]
     return ", ".join(parts)

@@ -4,7 +4,8 @@ from typing import Any
 
 from ...likelihood.signal_groups import SignalGroup
 from .evaluation import flat_names
-from .signals import LOG_LINEAR
+from .signals import LOG_LINEAR, SWITCHED
+from .stock import is_linear_delay
 from .white import stock_name
 
 # A signal with more parameters, such as a free spectrum or many backends' white noise, is no one thing to move.
@@ -22,7 +23,9 @@ def signal_groups(pta: Any) -> tuple[SignalGroup, ...]:
 
 
 def _is_smooth(signal: Any) -> bool:
-    """A Gaussian process on a fixed basis, whose log variances are linear in its parameters."""
+    """A linear delay, or a Gaussian process on a fixed basis whose log variances are linear but for a switch."""
+    if is_linear_delay(signal):
+        return True
     spectra = getattr(signal, "_prior", None)
     functions = spectra.values() if isinstance(spectra, dict) else [spectra]
-    return all(stock_name(function) in LOG_LINEAR for function in functions) and not signal.basis_params
+    return all(stock_name(function) in {*LOG_LINEAR, SWITCHED} for function in functions) and not signal.basis_params

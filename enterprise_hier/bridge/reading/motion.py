@@ -14,11 +14,10 @@ from enterprise.signals.selections import selection_func
 from ...likelihood.moving import ChromaticBasis, LinearDelay, Motion, Varying
 from ...support.arrays import Array, Index
 from .evaluation import Arguments, SignalCall
-from .stock import by_key, is_stock, stock_name
+from .shared_delays import SharedDelays
+from .stock import LINEAR_IN, by_key, free_keywords, is_stock, stock_name
 from .wideband import read_wideband
 
-# Stock waveforms that are linear in this argument.
-LINEAR_IN = {"solar_wind": "n_earth"}
 # Stock bases that are a fixed one times (reference / radio frequency) ** idx.
 CHROMATIC = {
     *("createfourierdesignmatrix_chromatic", "createfourierdesignmatrix_dm_tn", "createfourierdesignmatrix_general"),
@@ -74,10 +73,12 @@ def has_own_term(signal: Any) -> bool:
     return type(signal).get_logsignalprior is not signal_base.Signal.get_logsignalprior
 
 
-def read_motion(collection: Any, constants: Mapping[str, Any], free_bases: Sequence[Any]) -> Motion:
-    """A pulsar's moving parts. `free_bases` are the signals whose bases have free parameters."""
-    residuals, delays = np.array(collection._residuals, dtype=float), []
-    for signal in collection._signals:
+def read_motion(
+    collection: Any, constants: Mapping[str, Any], free_bases: Sequence[Any], shared: SharedDelays
+) -> Motion:
+    """A pulsar's moving parts, but for the `shared` delays. `free_bases` are the signals whose bases are free."""
+    residuals, delays = np.array(collection._residuals, dtype=float) - shared.constant, []
+    for signal in (signal for signal in collection._signals if signal not in shared.signals):
         movers = {*getattr(signal, "delay_params", ())}
         movers |= {*signal.basis_params} if getattr(signal, "_coefficients", None) else set()
         if free := [parameter for parameter in signal.params if parameter.name in movers]:
@@ -143,5 +144,4 @@ def _read_basis(signal: Any, constants: Mapping[str, Any]) -> Varying:
 
 
 def _is_chromatic(function: Any) -> bool:
-    free = [keyword for keyword, parameter in function._params.items() if isinstance(parameter, Parameter)]
-    return stock_name(function) in CHROMATIC and free == ["idx"]
+    return stock_name(function) in CHROMATIC and free_keywords(function) == ["idx"]

@@ -6,16 +6,20 @@ from typing import Any
 import numpy as np
 
 from ...likelihood.array import LikelihoodPath
-from ...likelihood.spectra import LogLinearSpectrum, Process, Spectrum
+from ...likelihood.spectra import LogLinearSpectrum, Process, Spectrum, SwitchedSpectrum
 from ...likelihood.terms import Term
 from ...support.arrays import Array
-from .evaluation import Arguments, NotDirect, Points, SignalCall, values_at
+from .evaluation import Arguments, NotDirect, Points, SignalCall, flat_names, values_at
 from .grams import not_finite, read_gram
-from .stock import by_key, stock_name
+from .stock import LINEAR_OVERLAPS, by_key, free_keywords, stock_name
 from .wideband import read_wideband
 
 # Enterprise's spectra whose logarithm is linear in their parameters.
 LOG_LINEAR = {"powerlaw", "powerlaw_genmodes", "free_spectrum", "ecorr_basis_prior"}
+# A power law with a dropout switch.
+SWITCHED = "dropout_powerlaw"
+# Overlap reduction functions whose parameters leave a pulsar's own variance alone, or else change it linearly.
+FIXED_DIAGONALS = {*LINEAR_OVERLAPS, "chebyshev_orf"}
 
 
 def read_term(
@@ -24,7 +28,7 @@ def read_term(
     """A pulsar's term, the process of each of its signals, and the path that the term takes."""
     reading, processes = read_gram(collection, constants, shared, points), {}
     for signal, columns in reading.columns.items():
-        spectrum = read_spectrum(signal, constants, points)
+        spectrum = read_spectrum(signal, constants, shared, points)
         variances = spectrum(values_at(points, spectrum.names))
         dense = variances.ndim == 3
         if not dense and (variances < 0).any():
@@ -40,26 +44,48 @@ def read_term(
     return term, processes, reading.path
 
 
-def read_spectrum(signal: Any, constants: Mapping[str, Any], points: Points) -> Spectrum:
-    """A signal's variances: in closed form for a stock log-linear or wideband one, or else by calling it."""
+def read_spectrum(signal: Any, constants: Mapping[str, Any], shared: Collection[str], points: Points) -> Spectrum:
+    """A signal's variances: in closed form for a stock log-linear, switched or wideband one, or else by calling it."""
     if wideband := read_wideband(signal):
         return wideband.spectrum
     general = SignalCall(signal, "get_phi", Arguments(signal.params, constants))
-    stock = all(stock_name(function) in LOG_LINEAR for function in by_key(getattr(signal, "_prior", None)).values())
-    free_orf = getattr(getattr(signal, "_orf", None), "params", None)
-    if general.names and (free_orf or not stock):
+    x, functions = values_at(points, general.names), list(by_key(getattr(signal, "_prior", None)).values())
+    if list(map(stock_name, functions)) == [SWITCHED]:
+        return _switched(general, x, functions[0], shared) or general
+    orf = getattr(signal, "_orf", None)
+    in_orf = {name for parameter in getattr(orf, "params", ()) for name in flat_names(parameter)}
+    stock = all(stock_name(function) in LOG_LINEAR for function in functions)
+    if general.names and (not stock or (in_orf and stock_name(orf) not in FIXED_DIAGONALS)):
         return general
-    x = values_at(points, general.names)
+    return _log_linear(general, x, {*signal.basis_params, *in_orf}) or general
+
+
+def _log_linear(general: SignalCall, x: Array, idle: Collection[str]) -> LogLinearSpectrum | None:
+    """The closed form, if it holds at the points `x` with no part for the `idle` parameters."""
     variances = general(x)
     if variances.ndim == 3 or not (variances > 0).all():
-        return general
+        return None
     # The slopes are measured rather than derived, so that no convention of Enterprise's is restated here.
-    in_basis = set(signal.basis_params)
-    free = [i for i, name in enumerate(general.names) if name not in in_basis]
+    free = [i for i, name in enumerate(general.names) if name not in idle]
     log_base, unit_steps = np.log(variances[0]), x[0] + np.eye(x.shape[1])[free]
     slopes = np.log(general(unit_steps)) - log_base if free else np.empty((0, len(log_base)))
     spectrum = LogLinearSpectrum(tuple(general.names[i] for i in free), log_base - x[0, free] @ slopes, slopes)
-    return spectrum if np.allclose(spectrum(x[:, free]), variances, rtol=1e-10, atol=0) else general
+    return spectrum if np.allclose(spectrum(x[:, free]), variances, rtol=1e-10, atol=0) else None
+
+
+def _switched(general: SignalCall, x: Array, function: Any, shared: Collection[str]) -> SwitchedSpectrum | None:
+    """A shared power law with a pulsar's own dropout switch; None for any other use of that function."""
+    keywords, own = set(free_keywords(function)), [name for name in general.names if name not in shared]
+    if "k_drop" not in keywords or not keywords <= {"k_drop", "log10_A", "gamma"} or "k_threshold" in function._params:
+        return None
+    if own != [function._params["k_drop"].name] or len(general.names) == 1:
+        return None
+    threshold, is_switch = float(function._defaults.get("k_threshold", 0.5)), np.array(general.names) == own[0]
+    on, off = (np.where(is_switch, value, x) for value in (threshold, np.nextafter(threshold, -np.inf)))
+    base, ratios = _log_linear(general, on, own), general(off) / general(on)
+    if base is None or not np.allclose(ratios, ratios[0, 0], rtol=1e-10, atol=0):
+        return None
+    return SwitchedSpectrum(base, own[0], threshold, float(ratios[0, 0]))
 
 
 def _frequencies(signal: Any) -> Array | None:

@@ -151,12 +151,12 @@ class Source:
             if path["path"] == "direct":
                 # Each pulsar's copy of its basis would otherwise stay in memory for the whole array.
                 vars(collection).pop("_cache_get_basis", None)
-        coupling = read_coupling(pta, terms, processes, self.constants)
+        coupling = read_coupling(pta, terms, processes, self.constants, points)
         if coupling:
             # Enterprise needs gigabytes for a large correlated array; a few pulsars exercise the same code.
             few = coupling.members[:3]
             part, its_terms = subset(pta, [pta._signalcollections[p] for p in few]), [terms[p] for p in few]
-            its_coupling = read_coupling(part, its_terms, processes, self.constants)
+            its_coupling = read_coupling(part, its_terms, processes, self.constants, points)
             verify(part, ArrayLikelihood(self.names, its_terms, its_coupling, paths), self.constants, points)
         return ArrayLikelihood(self.names, terms, coupling, paths)
 

@@ -2,9 +2,16 @@
 
 from typing import Any
 
-from enterprise.signals.parameter import FunctionBase
+from enterprise.signals.parameter import FunctionBase, Parameter
 
 PACKAGES = ("enterprise.", "enterprise_extensions.")
+# Stock waveforms that are linear in this argument.
+LINEAR_IN = {"solar_wind": "n_earth"}
+# Stock overlap reduction functions that are linear in their parameters.
+LINEAR_OVERLAPS = {
+    *("bin_orf", "bin_cos_orf", "interp_orf", "spline_orf", "legendre_orf", "gt_orf", "param_hd_orf"),
+    *("param_monopole_orf", "param_multiple_corr_orf", "generalized_gwpol_orf"),
+}
 
 
 def is_stock(owner: Any, *names: str) -> bool:
@@ -23,6 +30,18 @@ def stock_name(function: Any) -> str | None:
 def is_wholly_stock(function: Any) -> bool:
     """Whether a `Function` is Enterprise's own, and was given no function that may be a user's."""
     return stock_name(function) is not None and not any(map(callable, function._defaults.values()))
+
+
+def free_keywords(function: Any) -> list[str]:
+    """The arguments of a `Function` that are free parameters."""
+    return [keyword for keyword, parameter in function._params.items() if isinstance(parameter, Parameter)]
+
+
+def is_linear_delay(signal: Any) -> bool:
+    """Whether a signal is a stock delay that is linear in all its free parameters."""
+    if not is_stock(signal, "Deterministic"):
+        return is_stock(signal, "PhysicalEphemerisSignal")
+    return all(free_keywords(each) == [LINEAR_IN.get(stock_name(each) or "")] for each in signal._wf.values())
 
 
 def by_key(functions: Any) -> dict[str, Any]:

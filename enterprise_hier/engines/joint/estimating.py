@@ -74,9 +74,12 @@ def audit(job: Job, found: Estimate, pulsars_searched: bool) -> Audit:
     return Audit(coverage.missed, replace(start, sampler=replace(start.sampler, proposal=coverage.cover)), leads)
 
 
-def audited(job: Job, found: Estimate) -> Estimate:
-    """`found`, whose pulsars have each been searched, if it passes an audit; otherwise a joint estimate that does."""
-    verdict = audit(job, found, pulsars_searched=True)
+def audited(job: Job, found: Estimate, cheaper: Job | None = None) -> Estimate:
+    """`found`, whose pulsars have each been searched, if it passes an audit; otherwise a joint estimate that does.
+
+    A `cheaper` job, with nearly the same likelihood, is searched in the job's place.
+    """
+    verdict = audit(cheaper or job, found, pulsars_searched=True)
     if verdict.passed:
         return found
     if len(verdict.start.integrand.outer_names) > tuning.MAX_DIMENSIONS:
@@ -85,7 +88,8 @@ def audited(job: Job, found: Estimate) -> Estimate:
             "to sample at once. Narrow the common signal's prior to one mode at a time, or run MCMC on model.as_pta()."
         )
     job.runner.progress.say(f"Sampling all parameters at once, because {verdict.objection}.")
-    return _estimate(job, verdict.start, verdict.leads)[0]
+    start = replace(verdict.start, integrand=replace(verdict.start.integrand, likelihood=job.remote_likelihood()))
+    return _estimate(job, start, verdict.leads)[0]
 
 
 def estimate_jointly(job: Job, earlier: Estimate, least_draws: int, pulsars_searched: bool) -> tuple[Estimate, int]:

@@ -1,152 +1,100 @@
-"""From the uncorrelated posterior to the correlated one: by weights at once, or by annealing.
-
-Either way, a draw's weight is multiplied by the exact correlated likelihood over the one that the
-pools drew it under, so the estimate is exact.
-"""
+"""From the uncorrelated posterior to the correlated one: by weights at once, or by annealing."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 
 from ...errors import SamplingError
-from ...execution.remote import RemoteLikelihood
 from ...importance.adaptation import AdaptationGoal
-from ...importance.estimates import Estimate, SharedError, assess
-from ...importance.integrand import Batch, Integrand, Points
+from ...importance.estimates import Estimate, assess
 from ...importance.steps import Adapted, Finished, adapt, estimate
-from ...importance.weights import effective_size, log_ratio_of_sums, resample
+from ...importance.stopping import Goal
+from ...importance.tuning import LEAST_BATCHES
+from ...importance.weights import effective_size, log_ratio_of_sums, normalised, resample
 from ...model import Model
 from ...results.diagnostics import Diagnostics
-from ...support.arrays import Array, log_sum_exp, positions
+from ...support.arrays import Array, positions
 from ..engine import Job
 from ..joint import tuning as joint_tuning
 from ..joint.estimating import audited, estimate_jointly
 from . import tuning
-from .integrand import PooledBatch, PooledIntegrand
-
-
-@dataclass(frozen=True, eq=False)
-class CorrectedBatch(Batch):
-    """A batch under the correlations, and the one that the pools made."""
-
-    pooled: PooledBatch
-
-
-@dataclass(frozen=True, eq=False)
-class ReweightedIntegrand(Integrand[CorrectedBatch]):
-    """The pools' draws, each weighted by the correlated likelihood over the one that it was drawn under."""
-
-    pools: PooledIntegrand
-    likelihood: RemoteLikelihood
-    batch_size: int
-
-    def log_prior(self, x: Array) -> Array:
-        return self.pools.log_prior(x)
-
-    def rehearse(
-        self, stage: str, points: Points, probes: Array, rng: np.random.Generator
-    ) -> tuple[Self, CorrectedBatch]:
-        pools, batch = self.pools.rehearse(stage, points, probes, rng)
-        # A round has one batch, which is split so that several workers can share it.
-        return replace(self, pools=pools), self._corrected(stage, [batch], self.batch_size // 4, rng)[0]
-
-    def evaluate(
-        self, stage: str, points: Sequence[Points], probes: Array, rng: np.random.Generator
-    ) -> tuple[Self, list[CorrectedBatch]]:
-        pools, batches = self.pools.evaluate(stage, points, probes, rng)
-        # Draws of one batch share their pools' slow points, so they are cheapest evaluated together.
-        return replace(self, pools=pools), self._corrected(stage, batches, self.batch_size, rng)
-
-    def shared_error(self, batches: Sequence[CorrectedBatch], probes: Array) -> SharedError:
-        return self.pools.shared_error([batch.pooled for batch in batches], probes)
-
-    def enlarged(self, error: SharedError) -> Self:
-        return replace(self, pools=self.pools.enlarged(error))
-
-    def efficiency(self, batch: PooledBatch, weights: Array, rng: np.random.Generator) -> float:
-        """How efficient these weights would be, from weighted draws of the uncorrelated posterior."""
-        rows = resample(weights, tuning.PILOT_DRAWS, rng)
-        exact = self.likelihood(self._physical(batch.values[rows]), "trying the correlations")
-        return effective_size(exact - batch.log_terms[rows]) / tuning.PILOT_DRAWS
-
-    def _physical(self, values: Array) -> Array:
-        return values[:, positions(self.likelihood.names, self.pools.split.prior.names)]
-
-    def _corrected(
-        self, stage: str, batches: Sequence[PooledBatch], task_size: int, rng: np.random.Generator
-    ) -> list[CorrectedBatch]:
-        """Russian roulette: a draw is evaluated with some chance, and its weight divided by that."""
-        log_chances = [self._log_chances(batch.log_weights) for batch in batches]
-        kept = [np.flatnonzero(np.log(rng.random(len(chance))) < chance) for chance in log_chances]
-        chosen = [self._physical(batch.values[rows]) for batch, rows in zip(batches, kept, strict=True)]
-        found = self.likelihood.each(chosen, f"{stage} (correlations)", task_size)
-        corrected = []
-        for batch, rows, chance, exact in zip(batches, kept, log_chances, found, strict=True):
-            log_likelihood = np.full(len(chance), -np.inf)
-            log_likelihood[rows] = batch.log_likelihood[rows] + exact - batch.log_terms[rows] - chance[rows]
-            failures = batch.failures + self.likelihood.failures(self._physical(batch.values[rows]), exact)
-            corrected.append(CorrectedBatch(batch.points, batch.values, log_likelihood, failures, batch))
-        return corrected
-
-    def _log_chances(self, log_weights: Array) -> Array:
-        log_shares = log_weights - log_sum_exp(log_weights)
-        return np.minimum(log_shares + np.log(len(log_weights) / tuning.ROULETTE), 0.0)
-
-
-@dataclass(frozen=True, eq=False)
-class AnnealedIntegrand(ReweightedIntegrand):
-    """Each round also updates the pools' messages, so that they draw ever closer to the correlated posterior."""
-
-    def observed(self, batch: Batch, weights: Array, power: float, rng: np.random.Generator) -> Self:
-        likelihood = self.pools.split.likelihood
-        x = self._physical(batch.values[resample(weights, tuning.MESSAGE_DRAWS, rng)])
-        coupled = likelihood.common.coupled
-        remainders = [likelihood.reduce(p, x, self.likelihood.device) for p in coupled]
-        messages = dict(zip(coupled, likelihood.common.messages(remainders, x), strict=True))
-        return replace(self, pools=self.pools.with_messages(messages))
-
-    def _log_chances(self, log_weights: Array) -> Array:
-        # With messages, the pools' product says nothing of the weight: it counts each pair twice.
-        return np.where(np.isfinite(log_weights), 0.0, -np.inf)
+from .corrected import AnnealedIntegrand, ReweightedIntegrand
+from .integrand import PooledIntegrand
+from .stand_in import Gaps, StandIn
 
 
 def estimate_correlated(job: Job, uncorrelated: Adapted[PooledIntegrand]) -> Finished:
     """The correlated estimate with its Bayes factor, and batches of the pools behind it."""
-    progress = job.runner.progress
-    integrand = ReweightedIntegrand(uncorrelated.integrand, job.remote_likelihood(), uncorrelated.sampler.sizes.batch)
-    efficiency = integrand.efficiency(uncorrelated.batch, uncorrelated.weights, job.rng)
+    progress, batch = job.runner.progress, uncorrelated.batch
+    rows = resample(uncorrelated.weights, tuning.PILOT_DRAWS, job.rng)
+    x = batch.values[rows][:, positions(job.likelihood.names, job.prior.sampled_as.names)]
+    stand_in = StandIn.first(job, x)
+    gains = stand_in.remote(x, "trying the correlations", tuning.PILOT_DRAWS // 2) - batch.log_terms[rows]
+    efficiency = effective_size(gains) / tuning.PILOT_DRAWS
     progress.say(f"Reweighting to the correlated model is {efficiency:.0%} efficient.")
     pilot = Diagnostics(reweighting_efficiency=efficiency)
 
-    if efficiency >= tuning.LEAST_REWEIGHTING_EFFICIENCY:
+    if efficiency >= tuning.LEAST_REWEIGHTING_EFFICIENCY[len(job.likelihood.names) > tuning.MAX_JOINT_ANNEALING]:
         try:
-            state = Adapted(integrand, uncorrelated.sampler, uncorrelated.batch, uncorrelated.weights)
-            found, batches = _reweighted(job, state)
+            integrand = ReweightedIntegrand(uncorrelated.integrand, stand_in)
+            state = Adapted(integrand, uncorrelated.sampler, batch, uncorrelated.weights)
+            found, batches = _reweighted(job, state, batch.values[rows], normalised(gains))
             return Finished(found.noting(pilot), batches)
         except SamplingError as error:
-            if len(job.likelihood.names) > joint_tuning.MAX_DIMENSIONS:
-                raise
             progress.say(f"Annealing instead, because {error}.")
 
-    brief = replace(job.goal, ess=min(job.goal.ess, tuning.BASELINE_ESS))
-    uncorrelated, (baseline, batches) = estimate(uncorrelated, brief, job.rng, progress)
-    found, rounds = _annealed(job, uncorrelated, baseline)
+    job = replace(job, goal=_for_bayes_factor(job.goal, gains))
+    uncorrelated, (baseline, batches) = _baseline(job, uncorrelated)
+    found, rounds = _annealed(job, uncorrelated, baseline, stand_in)
     return Finished(found.noting(pilot | _against_baseline(job, found, baseline, rounds)), batches)
 
 
-def _reweighted(job: Job, state: Adapted[ReweightedIntegrand]) -> Finished:
+def _for_bayes_factor(goal: Goal, gains: Array) -> Goal:
+    """The goal for each of two evidences. A Bayes factor's last few percent matter less, the farther it is from 1."""
+    rough_log_factor = abs(gains.max()) if np.isfinite(gains).any() else math.inf
+    error = max(tuning.EVIDENCE_MARGIN / math.sqrt(goal.ess), tuning.SHARE_OF_LOG_FACTOR * rough_log_factor)
+    return replace(goal, evidence_error=min(goal.evidence_error, error))
+
+
+def _baseline(job: Job, state: Adapted[PooledIntegrand]) -> tuple[Adapted[PooledIntegrand], Finished]:
+    """The uncorrelated estimate, with no more draws than its evidence needs."""
+    sizes, goal = state.sampler.sizes, replace(job.goal, ess=min(job.goal.ess, tuning.BASELINE_ESS))
+    brief = replace(state, sampler=replace(state.sampler, sizes=replace(sizes, least_batches=LEAST_BATCHES)))
+    state, finished = estimate(brief, goal, job.rng, job.runner.progress)
+    return replace(state, sampler=replace(state.sampler, sizes=sizes)), finished
+
+
+def _estimate(
+    job: Job, state: Adapted[ReweightedIntegrand], goal: Goal, values: Array, weights: Array
+) -> tuple[Adapted[ReweightedIntegrand], Finished]:
+    """An estimate under a stand-in whose gaps are negligible. It is first sized at the weighted draws `values`."""
+    progress, tolerance, least_steps = job.runner.progress, 1 / math.sqrt(goal.ess), 0
+    while True:
+        x = state.integrand.physical(values[resample(weights, tuning.SIZING_DRAWS, job.rng)])
+        stand_in = state.integrand.stand_in.fitted(x, tuning.SIZING_MARGIN * tolerance, least_steps)
+        state = replace(state, integrand=replace(state.integrand, stand_in=stand_in))
+        state, (found, batches) = estimate(state, goal, job.rng, progress)
+        if stand_in.is_exact:
+            return state, Finished(found, batches)
+        gaps = Gaps.joined([batch.gaps for batch in batches])
+        if gaps.scatter <= tolerance:
+            facts = Diagnostics(surrogate_size=stand_in.size, surrogate_error=gaps.scatter, exact_calls=len(gaps.gaps))
+            return state, Finished(found.noting(facts), batches)
+        progress.say(f"The surrogate's ln L is off by {gaps.scatter:.2g}; sampling again with a larger one.")
+        values, weights, least_steps = found.values, normalised(found.log_weights), 1
+
+
+def _reweighted(job: Job, state: Adapted[ReweightedIntegrand], values: Array, weights: Array) -> Finished:
     """Both evidences come from the same draws, so most of their errors cancel in the Bayes factor."""
-    can_anneal = len(job.likelihood.names) <= joint_tuning.MAX_DIMENSIONS
-    goal = replace(job.goal, least_efficiency=tuning.LEAST_REWEIGHTED_EFFICIENCY if can_anneal else 0.0)
-    weighted, corrected = estimate(state, goal, job.rng, job.runner.progress)[1]
+    goal = replace(job.goal, least_efficiency=tuning.LEAST_REWEIGHTED_EFFICIENCY)
+    state, (weighted, corrected) = _estimate(job, state, goal, values, weights)
     batches = [batch.pooled for batch in corrected]
     without = np.concatenate([batch.log_weights for batch in batches])
-    found = audited(job, weighted)
+    found = audited(job, weighted, state.integrand.stand_in.job)
     if found is weighted:
         log_factor, error = log_ratio_of_sums(weighted.log_weights, without, weighted.ess)
+        error = math.hypot(error, Gaps.joined([batch.gaps for batch in corrected]).error)
         facts = Diagnostics(log_bayes_factor=log_factor, log_bayes_factor_error=error, bridging_steps=0)
     else:
         facts = _against_baseline(job, found, assess(weighted.values, without, batches=len(batches)), 0)
@@ -165,29 +113,55 @@ def _against_baseline(job: Job, found: Estimate, baseline: Estimate, rounds: int
     )
 
 
-def _annealed(job: Job, uncorrelated: Adapted[PooledIntegrand], baseline: Estimate) -> tuple[Estimate, int]:
+def _annealed(
+    job: Job, uncorrelated: Adapted[PooledIntegrand], baseline: Estimate, stand_in: StandIn
+) -> tuple[Estimate, int]:
     """The estimate and the rounds that it took: through the pools, or in all parameters at once."""
     size = len(job.likelihood.names)
+    if size > joint_tuning.MAX_DIMENSIONS:
+        return _annealed_through_pools(job, uncorrelated, baseline, stand_in, 0.0)
     if size > tuning.MAX_JOINT_ANNEALING:
         try:
-            return _annealed_through_pools(job, uncorrelated)
+            return _annealed_through_pools(job, uncorrelated, baseline, stand_in, tuning.LEAST_ANNEALED_EFFICIENCY)
         except SamplingError as error:
-            if size > joint_tuning.MAX_DIMENSIONS:
-                raise SamplingError(
-                    f"The correlations tie the pulsars' own noise together too tightly for pools: {error}. "
-                    f"Use fewer pulsars (up to {joint_tuning.MAX_DIMENSIONS} parameters), "
-                    "or run MCMC on model.as_pta()."
-                ) from error
             job.runner.progress.say(f"Annealing in all parameters at once instead, because {error}.")
     return estimate_jointly(job, baseline, len(baseline.log_weights), pulsars_searched=True)
 
 
-def _annealed_through_pools(job: Job, uncorrelated: Adapted[PooledIntegrand]) -> tuple[Estimate, int]:
-    rng, progress, sampler = job.rng, job.runner.progress, uncorrelated.sampler
-    integrand = AnnealedIntegrand(uncorrelated.integrand, job.remote_likelihood(), sampler.sizes.batch)
-    integrand = integrand.observed(uncorrelated.batch, uncorrelated.weights, 1.0, rng)
+def _annealed_through_pools(
+    job: Job, uncorrelated: Adapted[PooledIntegrand], start: Estimate, stand_in: StandIn, least_efficiency: float
+) -> tuple[Estimate, int]:
+    rng, sampler = job.rng, replace(uncorrelated.sampler, rounds=0)
+    integrand = AnnealedIntegrand(uncorrelated.integrand, stand_in)
+    values = start.values[resample(normalised(start.log_weights), sampler.sizes.batch, rng)]
+    if not stand_in.likelihood.coupled.coupling.is_positive:
+        values = _possible(job, integrand, values)
+        z = sampler.chart.encode(values[:, integrand.pools.split.outer])
+        # Draws that make no covariance are wasted, which says nothing of modes.
+        sampler, least_efficiency = sampler.restarted(z, np.ones(len(z)), rng), 0.0
     pace = AdaptationGoal(least_rounds=tuning.LEAST_ANNEALING_ROUNDS, max_growth=tuning.MAX_ANNEALING_GROWTH)
-    state = adapt(integrand, replace(sampler, rounds=0), pace, rng, progress)
-    goal = replace(job.goal, least_efficiency=tuning.LEAST_ANNEALED_EFFICIENCY)
-    state, finished = estimate(state, goal, rng, progress)
-    return audited(job, finished.estimate), state.sampler.rounds
+    integrand = integrand.having_heard(values[: tuning.MESSAGE_DRAWS])
+    state: Adapted[ReweightedIntegrand] = adapt(integrand, sampler, pace, rng, job.runner.progress)
+    goal = replace(job.goal, least_efficiency=least_efficiency)
+    state, (found, _) = _estimate(job, state, goal, state.batch.values, state.weights)
+    return audited(job, found, state.integrand.stand_in.job), state.sampler.rounds
+
+
+def _possible(job: Job, integrand: ReweightedIntegrand, values: Array) -> Array:
+    """The draws, with free correlations weakened until they make a covariance. In a large array, few start as one."""
+    coupled, prior = integrand.stand_in.likelihood.coupled, job.prior.sampled_as
+    overlaps = [each.free for each in coupled.coupling.correlations if each.free]
+    free = positions([name for overlap in overlaps for name in overlap.names], prior.names)
+    weakest = np.clip(0.0, *prior.bounds[free].T)
+    values, waiting = values.copy(), np.arange(len(values))
+    for _ in range(tuning.WEAKENINGS if len(free) else 1):
+        waiting = waiting[coupled.impossible(integrand.physical(values[waiting]))]
+        cells = np.ix_(waiting, free)
+        values[cells] = weakest + tuning.WEAKENING * (values[cells] - weakest)
+    if len(values) - len(waiting) < tuning.MESSAGE_DRAWS:
+        raise SamplingError(
+            f"The correlations make a positive definite covariance at only {len(values) - len(waiting)} of "
+            f"{len(values)} draws from the uncorrelated posterior. Let their priors, or their amplitude's, reach "
+            "weaker correlations"
+        )
+    return np.delete(values, waiting, axis=0)

@@ -13,7 +13,7 @@ from ...importance.sampler import Sampler, Sizes
 from ...importance.steps import Adapted, adapt, estimate
 from ...importance.tuning import LEAST_BATCHES, MAX_VALUES
 from ...importance.weights import resample
-from ...likelihood.array import Likelihood
+from ...likelihood.array import ArrayLikelihood, Likelihood
 from ...priors.hierarchy import Prior
 from ...results.diagnostics import Diagnostics
 from ..engine import Engine, Job
@@ -32,12 +32,14 @@ class Pooled(Engine):
     Parameters
     ----------
     batches
-        The least number of independent sets of pools. Their scatter measures the error.
+        The least number of independent sets of pools, whose scatter measures the error; by default 8.
     batch_size
         Draws of the outer parameters for each set; by default 4,096, or more from 30 dimensions.
+
+    Where 40 or more pulsars share a signal, the defaults are 4 and 1,024, or more from 12 dimensions.
     """
 
-    batches: int = 8
+    batches: int | None = None
     batch_size: int | None = None
 
     name = "pooled"
@@ -45,7 +47,8 @@ class Pooled(Engine):
 
     def __post_init__(self) -> None:
         # With fewer or smaller batches, it could not measure its own error.
-        self._require_whole("batches", LEAST_BATCHES, tuning.MAX_BATCHES)
+        if self.batches is not None:
+            self._require_whole("batches", LEAST_BATCHES, tuning.MAX_BATCHES)
         if self.batch_size is not None:
             self._require_whole("batch_size", 512, tuning.MAX_BATCH_SIZE)
 
@@ -53,15 +56,19 @@ class Pooled(Engine):
         cause = _why_it_does_not_split(prior.sampled_as, likelihood)
         if not cause and likelihood.by_pulsar:
             outer = len(prior.names) - sum(len(term.own_names) for term in likelihood.by_pulsar.terms)
-            if 2 * (least_values := self.batches * self._batch_size(outer) * len(prior.names)) > MAX_VALUES:
+            sizes = self._sizes(outer, likelihood.by_pulsar)
+            if 2 * (least_values := sizes.least_batches * sizes.batch * len(prior.names)) > MAX_VALUES:
                 cause = f"{self} asks for {least_values:,} values, and the limit is {MAX_VALUES // 2:,}"
         return cause and f"pools cannot serve this model: {cause}"
 
     def brief(self) -> Self:
         return replace(self, batches=LEAST_BATCHES, batch_size=tuning.BRIEF_BATCH)
 
-    def _batch_size(self, outer: int) -> int:
-        return self.batch_size or max(tuning.LEAST_BATCH, 1024 * (outer // tuning.DIMENSIONS_PER_1024_DRAWS))
+    def _sizes(self, outer: int, likelihood: ArrayLikelihood) -> Sizes:
+        is_dear = sum(not term.common.is_empty for term in likelihood.terms) >= tuning.MANY_PULSARS
+        least, batches = (tuning.BRIEF_BATCH, LEAST_BATCHES) if is_dear else (tuning.LEAST_BATCH, tuning.BATCHES)
+        batch = max(least, 1024 * (outer // tuning.DIMENSIONS_PER_1024_DRAWS))
+        return Sizes(self.batch_size or batch, self.batches or batches)
 
     def run(self, job: Job) -> Estimate:
         rng, progress, likelihood = job.rng, job.runner.progress, job.likelihood.by_pulsar
@@ -70,7 +77,8 @@ class Pooled(Engine):
         integrand = PooledIntegrand.fitted(split, job.earlier, rng)
         reused = [pulsar for pulsar, supply in zip(split.pulsars, integrand.supplies, strict=True) if supply.kept]
 
-        sizes = Sizes(self._batch_size(len(split.outer)), LEAST_BATCHES if reused else self.batches)
+        sizes = self._sizes(len(split.outer), likelihood)
+        sizes = replace(sizes, least_batches=LEAST_BATCHES) if reused else sizes
         draws = split.outer_prior.sample(tuning.OUTER_PRIOR_DRAWS, rng)
         sampler = Sampler.start(Chart.of(split.outer_prior, draws), sizes, draws, np.ones(len(draws)), rng)
         if reused and not all(term.common.is_empty for term in likelihood.terms):

@@ -45,6 +45,9 @@ LEAST_KEPT_SIZE = 100
 # --- Following the array ---
 #: A round must hold enough outer draws to fit a proposal. A run that only feeds a plot makes do with the last figure.
 LEAST_BATCH, DIMENSIONS_PER_1024_DRAWS, BRIEF_BATCH = 4096, 6, 1024
+#: So does an array in which this many pulsars share a signal, whose draws are dear. It has the fewest batches too;
+#: others have the second figure.
+MANY_PULSARS, BATCHES = 40, 8
 #: A proposal is refitted to the latest pool, to earlier ones, and to the pulsar's broad posterior on its own.
 FIT_SHARES = (0.3, 0.6, 0.1)
 #: The latest pool's weights are tempered until this share of its points is effective.
@@ -72,8 +75,10 @@ MAX_DOUBLINGS, MAX_SLOW_COUNT = 3, 2**15
 EARLIER_SHARE = 0.6
 
 # --- Correlations ---
-#: Exact calls that measure how efficient reweighting would be. Below the second figure, it is done by annealing.
-PILOT_DRAWS, LEAST_REWEIGHTING_EFFICIENCY = 400, 0.15
+#: Draws that measure how efficient reweighting would be. So few overrate it.
+PILOT_DRAWS = 400
+#: Below this, it is done by annealing: in all parameters at once, and through the pools, which is cheaper.
+LEAST_REWEIGHTING_EFFICIENCY = (0.15, 0.45)
 #: Weights that turn out under this efficient, after all, have met a mode that the pilot missed.
 LEAST_REWEIGHTED_EFFICIENCY = 0.025
 #: A draw with less than this many times the mean weight is evaluated only by chance, in proportion.
@@ -82,11 +87,33 @@ ROULETTE = 2.0
 BASELINE_ESS = 300
 #: Up to this many physical parameters, annealing moves all of them at once.
 MAX_JOINT_ANNEALING = 24
-#: Draws over which the messages between pulsars are averaged; each costs an inverse of the array's matrix.
+#: Each of the two evidences may have this many times the error that the ESS alone would leave, so that an ESS of
+#: 1,000 gives a Bayes factor to 5%; or else this share of its logarithm.
+EVIDENCE_MARGIN, SHARE_OF_LOG_FACTOR = 1.1, 0.002
+#: Free correlations that make no covariance are weakened by this factor, at most this often, to give a start.
+WEAKENING, WEAKENINGS = 0.75, 24
+#: A round's correlated calls are split into this many tasks. Each repeats its pools' slow stage.
+TASKS_PER_ROUND = 4
+#: Draws over which the messages between pulsars are averaged; each costs an inverse of the joint matrix.
 MESSAGE_DRAWS = 24
 #: Messages lag a round behind the proposal, so annealing takes at least this many. Its calls are dear, so its
 #: rounds grow only by the second figure.
-LEAST_ANNEALING_ROUNDS, MAX_ANNEALING_GROWTH = 3, 2
+LEAST_ANNEALING_ROUNDS, MAX_ANNEALING_GROWTH = 2, 2
 #: Messages describe one way of sharing a signal between the common process and the pulsars' own noise.
 #: Where a correlation allows several, the weights turn inefficient, and more draws would still miss the others.
 LEAST_ANNEALED_EFFICIENCY = 0.15
+
+# --- The surrogate ---
+#: Up to this side of the joint matrix, an exact call costs no more than a surrogate's. Nor does a surrogate pay
+#: whose own matrix has over this share of that side.
+MAX_EXACT_SIZE, LARGEST_SURROGATE_SHARE = 500, 0.6
+#: The first one keeps the modes whose squared signal-to-noise ratio is above this. A step of growth lowers that by
+#: the second figure, which adds about a third to its size. Below the third, more modes would add only rounding.
+FIRST_THRESHOLD, THRESHOLD_STEP, LEAST_THRESHOLD = 0.2, 0.6, 1e-6
+#: Its gaps may scatter by 1/√ESS, the most that they can move a mean, in sds. It is sized at this many posterior
+#: draws, to this share of that, so that an estimate is seldom made twice.
+SIZING_DRAWS, SIZING_MARGIN = 16, 0.5
+#: Exact calls that correct each batch: the second figure where the joint matrix's side is over `DEAR_SIZE`.
+CHECKS_PER_BATCH, DEAR_SIZE = (12, 6), 3000
+#: Exact calls, or draws for messages, in a task.
+EXACT_PER_TASK = 4
