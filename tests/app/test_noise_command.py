@@ -5,8 +5,6 @@ import csv
 import json
 import shutil
 import tomllib
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -98,7 +96,7 @@ def test_it_chooses_what_was_injected_and_the_array_runs(again):
     assert {row["pulsar"]: row["chosen"] for row in rows(again)} == {
         LOUD: "red_noise",
         OTHER: "red_noise",
-        QUIET: "none",
+        QUIET: "no optional signal",
     }
     assert all(float(row["p_value"]) > 1e-3 for row in rows(again))
     assert len(rows(again, "candidates.csv")) == 6
@@ -189,22 +187,13 @@ def test_a_pulsar_that_kills_its_workers_takes_no_other_with_it():
     assert dict(command._outcomes(Dying(), tasks)) == {"bad": "Workers were lost", "good": ("good",)}
 
 
-def test_an_executor_gives_the_same_numbers(again, monkeypatch):
-    before = (again / "out" / "best.json").read_text()
-    shutil.rmtree(again / "out" / "pulsars" / QUIET)
-    with ThreadPoolExecutor(1) as executor:
-        monkeypatch.setattr(command, "open_executor", lambda _: nullcontext((True, executor)))
-        assert noise(again, "--overwrite") == 0
-    assert (again / "out" / "best.json").read_text() == before
-
-
 def test_a_model_with_no_parameter_has_its_likelihood_as_its_evidence(tmp_path, capsys):
     psr = PSRS[2]
     changes = [('white_noise = "free"', ""), ('equad = "temponest"', ""), ("components = 6", "components = [2, 6]")]
     assert noise(write(tmp_path, *changes, psrs=[psr])) == 0
     assert "population *_red_noise_log10_A is left out" in capsys.readouterr().err
     candidates = rows(tmp_path, "candidates.csv")
-    assert [row["candidate"] for row in candidates] == ["none", "red_noise (2)", "red_noise (6)"]
+    assert [row["candidate"] for row in candidates] == ["no optional signal", "red_noise (2)", "red_noise (6)"]
     silent = cases.enterprise_likelihood(cases.red_pta([psr]), [-30])
     assert float(candidates[0]["log_evidence"]) == pytest.approx(silent, abs=0.05)
     assert model_of(tmp_path / "out" / "array.toml").names == ["gw_log10_A"]

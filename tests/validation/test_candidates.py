@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import logsumexp
 
 from enterprise_hier.analyses.selection.comparing import compare_candidates
 
@@ -18,9 +19,8 @@ def test_the_stated_errors_are_honest():
         models = [rivals.model(psr, choices, free=True) for choices in CHOICES]
         found = compare_candidates(CHOICES, models.__getitem__, 3, 100, seed).evidences
         # The model with no process has one parameter, so a sum over that gives the constant.
-        efacs = rivals.midpoints(*rivals.EFACS, 400)[:, None]
         exact = rivals.log_evidences(psr, 32)
-        exact += rivals.logsumexp(models[0].log_likelihood(efacs)) - np.log(len(efacs)) - exact[0]
+        exact += logsumexp(models[0].log_likelihood(rivals.EFAC_NODES[:, None]), b=rivals.EFAC_WEIGHTS) - exact[0]
         scores.append(((found.values - exact) / found.errors)[1:])
     scores = np.ravel(scores)
     print(f"{len(scores)} evidences: mean {scores.mean():.2f}, sd {scores.std():.2f}, largest {abs(scores).max():.2f}")

@@ -8,6 +8,7 @@ import numpy as np
 from ...errors import SamplingError
 from ...execution.progress import Progress
 from ...importance.adaptation import Adaptation, AdaptationGoal, Pace, Round
+from ...importance.chart import Chart
 from ...importance.cover import Cover
 from ...importance.estimates import Estimate, SharedError, assess
 from ...importance.sampler import Sampler, Sizes
@@ -77,6 +78,8 @@ def carried(draws: Array, source: Space, to: Space, rng: np.random.Generator) ->
 
 def fit(space: Space, inherited: Sequence[Array], generations: int, rng: np.random.Generator) -> Fit:
     """A rough estimate, from the sets of points in `inherited`. Raises a SamplingError if it cannot be trusted."""
+    if len(space.outer) > tuning.MAX_OUTER:
+        raise SamplingError(f"it has over {tuning.MAX_OUTER} parameters beside its EFACs and EQUADs")
     start = find_start(space, inherited, generations, rng)
     sampler = Sampler.start(space.chart, SIZES, space.chart.decode(start.z)[0], np.ones(len(start.z)), rng)
     anchors, grids = start.anchors, None
@@ -152,7 +155,7 @@ def _estimated(proposals: Proposals, goal: Goal, rng: np.random.Generator) -> Fi
     for refits in range(tuning.REFITS + 1):
         latest, is_met = _drawn(proposals, goal, rng)
         if is_met:
-            check_edges(latest.space.chart, latest.space.coordinates(latest.found.values), latest.weights)
+            _check_edges(latest)
             return latest
         if refits < tuning.REFITS:
             proposals = _refitted(latest, 0, rng)
@@ -160,6 +163,15 @@ def _estimated(proposals: Proposals, goal: Goal, rng: np.random.Generator) -> Fi
         f"{latest.found.checks.draws} draws were worth {latest.found.ess:.0f}, "
         f"with a Pareto k of {latest.found.checks.pareto_k:.2f}"
     )
+
+
+def _check_edges(done: Fit) -> None:
+    """The grids, like a chart, cannot reach beyond the last quantile that a float resolves."""
+    space, values = done.space, done.found.values
+    check_edges(space.chart, space.coordinates(values), done.weights)
+    if len(space.white):
+        chart = Chart(space.white_prior)
+        check_edges(chart, chart.encode(values[:, space.white]), done.weights)
 
 
 def _drawn(proposals: Proposals, goal: Goal, rng: np.random.Generator) -> tuple[Fit, bool]:

@@ -12,6 +12,8 @@ COLD_POWERS, WARM_POWERS = (0.03, 0.1, 0.3, 0.4), (0.4,)
 PRIOR_CELLS = 0.15
 #: Cells widen by at most this share of their distance from narrower ones.
 GRADING = 0.25
+#: Floats near 1 must still tell the edges of every cell apart.
+NARROWEST_CELL = 1e-13
 #: Posterior draws at which the slices are taken.
 ANCHORS = 6
 #: This share of the draws takes all backends from one anchor, which follows noise that moves them together.
@@ -36,6 +38,8 @@ HOPELESS = 12.0
 START_DRAWS, START_POWER = 192, 0.5
 
 # --- Its estimate ---
+#: With more parameters than this beside those on grids, the ordinary engines' longer search and rounds are needed.
+MAX_OUTER = 20
 #: A round of the signals' proposal has this many draws for each parameter, and at least the second figure.
 DRAWS_PER_DIMENSION, LEAST_ROUND = 300, 600
 #: Those rounds use the rough likelihood. They end at this efficiency, or after this many.

@@ -130,7 +130,7 @@ def _graded(edges: Array) -> Array:
     """Edges whose cells widen only gradually. The middle of a wide cell beside a peak would miss the peak's tail."""
     fine = np.interp(np.linspace(0, tuning.CELLS, 8 * tuning.CELLS + 1), np.arange(tuning.CELLS + 1), edges)
     distances = np.abs(_middles(fine)[:, None] - _middles(edges))
-    widths = (np.diff(edges) + tuning.GRADING * distances).min(axis=1)
+    widths = (np.diff(edges) + tuning.GRADING * distances).min(axis=1).clip(min=tuning.NARROWEST_CELL)
     return _even(fine, np.diff(fine) / widths)
 
 

@@ -188,9 +188,10 @@ def _as_toml(config: Plain, comments: Sequence[str]) -> str:
 
 def _section(plain: Plain, holds_sections: bool) -> Any:
     section = tomlkit.table(is_super_table=holds_sections and bool(plain))
-    is_section = {key: isinstance(value, dict) and (holds_sections or key == "pulsars") for key, value in plain.items()}
+    tables = [key for key, value in plain.items() if isinstance(value, dict)]
+    is_section = {key: key in tables and (holds_sections or key in ("pulsars", "bands")) for key in plain}
     for key in sorted(plain, key=is_section.__getitem__):
-        section.add(key, _section(plain[key], not holds_sections) if is_section[key] else _inline(plain[key]))
+        section.add(key, _section(plain[key], key == "pulsars" and not holds_sections) if is_section[key] else _inline(plain[key]))
     return section
 
 

@@ -107,7 +107,7 @@ def _fitted(job: PulsarJob, threshold: float, seed: int) -> Fitted:
             for k, own in enumerate(choices)
         ],
         chosen=chosen,
-        medians=constants[chosen] | {key: float(np.median(result.samples[key])) for key in free},
+        medians=constants[chosen] | (result.noise_dictionary() if free else {}),
         best=constants[chosen] | {key: best[key] for key in free},
         posterior=parameter_rows(result, free)[0],
         signals=notes[chosen],

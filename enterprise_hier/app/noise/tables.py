@@ -16,7 +16,7 @@ Records = Mapping[str, PulsarRecord]
 
 def in_words(choices: Choices) -> str:
     present = [label if way == PRESENT else f"{label} ({way})" for label, way in choices.items() if way is not None]
-    return " + ".join(present) or ("none" if choices else "as configured")
+    return " + ".join(present) or ("no optional signal" if choices else "as configured")
 
 
 def model_rows(records: Records, threshold: float) -> Rows:

@@ -5,6 +5,7 @@ import itertools
 
 import numpy as np
 from enterprise.signals import utils
+from numpy.polynomial.legendre import leggauss
 from scipy.special import logsumexp
 
 import enterprise_hier as eh
@@ -16,6 +17,9 @@ from ...cases import midpoints
 
 INDICES, COUNT, AMPLITUDES, EFACS = {"red_noise": 0, "dm_gp": 2, "chrom_gp": 4}, 3, (-16, -11.5), (0.5, 3)
 CHOICES = [dict(zip(INDICES, ways, strict=True)) for ways in itertools.product([None, "yes"], repeat=3)]
+# Gauss's nodes crowd at the ends, where the EFAC of a model that lacks a loud process piles up.
+EFAC_NODES, EFAC_WEIGHTS = leggauss(100)
+EFAC_NODES, EFAC_WEIGHTS = np.interp(EFAC_NODES, (-1, 1), EFACS), EFAC_WEIGHTS / 2
 
 
 def pulsar(seed, log10_amplitude=-12.9):
@@ -46,7 +50,7 @@ def log_evidences(psr, points=24):
     """Each candidate's ln Z with a free EFAC, less one constant. It uses none of the package's likelihood."""
     whitened = psr.Mmat / psr.toaerrs[:, None]
     rest = np.linalg.svd(whitened / np.linalg.norm(whitened, axis=0))[0][:, whitened.shape[1] :]
-    r, efacs, found = rest.T @ (psr.residuals / psr.toaerrs), midpoints(*EFACS, 100)[:, None, None], []
+    r, efacs, found = rest.T @ (psr.residuals / psr.toaerrs), EFAC_NODES[:, None, None], []
     for choices in CHOICES:
         processes = [_process(psr, signal) for signal, way in choices.items() if way] or [(np.zeros((len(rest), 1)), 1)]
         basis = rest.T @ (np.hstack([own * np.sqrt(phi) for own, phi in processes]) / psr.toaerrs[:, None])
@@ -56,5 +60,5 @@ def log_evidences(psr, points=24):
         projections = np.einsum("gij,gi->gj", vectors, scales * (r @ basis)) ** 2
         log_det = np.log1p(values / efacs**2).sum(axis=2) + 2 * len(r) * np.log(efacs[..., 0])
         chi_squared = (r @ r - (projections / (values + efacs**2)).sum(axis=2)) / efacs[..., 0] ** 2
-        found.append(logsumexp(-(log_det + chi_squared) / 2) - np.log(log_det.size))
+        found.append(logsumexp(-(log_det + chi_squared) / 2, b=EFAC_WEIGHTS[:, None] / len(grid)))
     return np.array(found)

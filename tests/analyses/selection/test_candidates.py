@@ -70,6 +70,15 @@ def test_a_candidate_that_cannot_be_trusted_is_fitted_on_its_own(monkeypatch):
     assert factor.value == pytest.approx(exact[2] - exact[0], abs=0.05 + 3 * factor.error)
 
 
+def test_white_noise_far_out_in_its_prior_is_not_cut_off():
+    signals = Signals.model_validate({"white_noise": {"efac": {"normal": [0.3, 0.03]}, "log10_equad": -20}})
+    model = eh.Model(assemble([PSR], signals, Data(pulsars="")).pta)
+    efacs = cases.midpoints(0.3, 2, 1000)[:, None]
+    exact = logsumexp(model.log_likelihood(efacs) + model.log_prior(efacs)) + np.log(1.7 / 1000)
+    found = comparing.compare_candidates([{}], lambda _: model, 3, 100, seed=1)
+    assert found.evidences.values[0] == pytest.approx(exact, abs=0.1)
+
+
 @pytest.mark.parametrize(
     "signals",
     [
