@@ -191,7 +191,10 @@ def _section(plain: Plain, holds_sections: bool) -> Any:
     tables = [key for key, value in plain.items() if isinstance(value, dict)]
     is_section = {key: key in tables and (holds_sections or key in ("pulsars", "bands")) for key in plain}
     for key in sorted(plain, key=is_section.__getitem__):
-        section.add(key, _section(plain[key], key == "pulsars" and not holds_sections) if is_section[key] else _inline(plain[key]))
+        section.add(
+            key,
+            _section(plain[key], key == "pulsars" and not holds_sections) if is_section[key] else _inline(plain[key]),
+        )
     return section
 
 
