@@ -1,7 +1,7 @@
 """NANOGrav's 15-year models, and other large arrays: python -m benchmarks.nanograv [--workers N] [MODEL ...].
 
 Each is sampled once, and timed in CPU seconds of this process, which is all of the work with the default of one worker.
-`populations` makes the table of noise priors, by two routes.
+`normal`, `uniform` and `bivariate` are `ng15-hd` under those populations, by two routes.
 """
 
 import argparse
@@ -17,6 +17,8 @@ from enterprise_extensions.blocks import common_red_noise_block
 from enterprise_extensions.models import model_general
 
 import enterprise_hier as eh
+from enterprise_hier.likelihood.array import CorrelationGain
+from enterprise_hier.likelihood.surrogate import Surrogate, calibrated, choose_bands, strengths
 
 from . import models
 
@@ -28,6 +30,7 @@ INJECTED = {
     "red_noise_gamma_mu": 2.5,
     "red_noise_gamma_sigma": 1.0,
 }
+POPULATIONS, REWEIGHTED = ("normal", "uniform", "bivariate"), 6000
 FIVE = [*models.THREE, "J1012+5307", "J1600-3053"]
 
 
@@ -112,7 +115,7 @@ def describe(label, model, result):
             low, median, high = np.quantile(draws := result.samples[name], [0.05, 0.5, 0.95])
             lines.append(f"    {name:28} {median:.5g} [{low:.5g}, {high:.5g}], sd {draws.std():.3g}")
     print(f"{label}: ESS {result.ess:.0f}, ln Z {result.log_evidence:.3f} ± {result.log_evidence_error:.3f}")
-    keys = ("log_bayes_factor", "log_bayes_factor_error", "surrogate_size", "surrogate_error", "reweighting", "seconds")
+    keys = ("log_bayes_factor", "log_bayes_factor_error", "surrogate_size", "surrogate_error", "seconds")
     print("   ", {key: facts[key] for key in keys if key in facts}, *lines, sep="\n", flush=True)
 
 
@@ -125,26 +128,37 @@ def timed(label, build, unit, workers):
     return model, result
 
 
-def by_two_routes(unit, workers):
-    """Each population's correlated model is annealed to, and is also reweighted to from an uncorrelated run."""
-    for kind in ("normal", "uniform", "bivariate"):
-        correlated, uncorrelated = (
-            functools.partial(eh.Model, pta(orf, orf_names="hd"), populations(kind)) for orf in ("hd", "crn")
-        )
-        model, _ = timed(kind, correlated, unit, workers)
-        plain = eh.sample(uncorrelated(), seed=2, workers=workers, progress=False)
-        describe(f"{kind}, reweighted", model, eh.reweight(plain, model, ess=100, workers=workers, progress=False))
+def reweighted(model, uncorrelated):
+    """Plain weights on an uncorrelated run's draws: no messages and no annealing, so it checks those."""
+    likelihood, exact = model.likelihood, model.likelihood.common.coupling
+    x = np.column_stack([uncorrelated.samples[name][:REWEIGHTED] for name in model.physical_names])
+    ((_, joined),) = likelihood.coupled.batches(x[:16], "cpu")
+    values = exact.log_likelihood(joined)
+    surrogate, _ = calibrated(Surrogate(exact, choose_bands(exact, strengths(joined), 0.1)), joined, values)
+    gains = CorrelationGain(likelihood.with_coupling(surrogate))(x) + np.mean(values - surrogate.log_likelihood(joined))
+    weights = np.exp(gains) / np.exp(gains).sum()
+    ess = min(uncorrelated.ess / len(x), 1) / (weights @ weights)
+    print(f"    reweighted: ESS {ess:.0f}, ln B {np.log(np.exp(gains).mean()):.2f} ± {ess**-0.5:.2f}")
+    for name in ("gw_hd_log10_A", "gw_hd_gamma"):
+        draws = uncorrelated.samples[name][:REWEIGHTED]
+        print("   ", name, np.quantile(draws, [0.5, 0.05, 0.95], weights=weights, method="inverted_cdf").round(3))
+
+
+def by_two_routes(kind, unit, workers):
+    model, _ = timed(kind, lambda: eh.Model(pta("hd"), populations(kind)), unit, workers)
+    uncorrelated = eh.Model(pta("crn", orf_names="hd"), populations(kind))
+    reweighted(model, eh.sample(uncorrelated, seed=2, workers=workers, progress=False))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="MODEL", help=", ".join([*MODELS, "populations"]))
+    parser.add_argument("names", nargs="*", metavar="MODEL", help=", ".join([*MODELS, *POPULATIONS]))
     parser.add_argument("--workers", type=int, default=1)
     arguments, unit = parser.parse_args(), stock_call()
     print(f"A stock call on ng15-hd takes {unit:.3f} CPU s.")
     for name in arguments.names or ["ng15-curn", "ng15-hd"]:
-        if name == "populations":
-            by_two_routes(unit, arguments.workers)
+        if name in POPULATIONS:
+            by_two_routes(name, unit, arguments.workers)
         else:
             timed(name, MODELS[name], unit, arguments.workers)
 

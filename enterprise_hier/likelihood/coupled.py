@@ -15,6 +15,8 @@ from .terms import Term
 
 # Values of remainders held at once. Points of a batch often share their slow stage, so many are cheaper than few.
 CHUNK_VALUES = 2**24
+# Correlations lean on the pulsars' own noise if they need more than this many times the common variances.
+LEANING = 1.5
 
 
 class CoupledPulsars:
@@ -30,6 +32,7 @@ class CoupledPulsars:
     def __init__(self, names: Sequence[str], terms: Sequence[Term], coupling: Coupling) -> None:
         self.coupling = coupling
         self.terms = [term.deferring(places) for term, places in zip(terms, coupling.places, strict=True)]
+        self._common_only = [(term.common, positions(term.common_names, names)) for term in terms]
         self._own_inputs = [positions(term.own_names, names) for term in self.terms]
         self._common_inputs = [positions(term.common_names, names) for term in self.terms]
         self._spectrum_inputs = [positions(each.spectrum.names, names) for each in coupling.correlations]
@@ -51,7 +54,17 @@ class CoupledPulsars:
         for spectrum in self._spectra(x):
             found |= np.isnan(spectrum).any(axis=1)
         for part in () if self.coupling.is_positive else self._chunks(len(x)):
-            found[part] |= self.coupling.is_indefinite(self._covariance(self._values(x[part]), x[part]))
+            found[part] |= self.coupling.is_indefinite(self._covariance(self._on_slots(self._values(x[part])), x[part]))
+        return found
+
+    def leans_on_own_noise(self, x: Array) -> NDArray[np.bool_]:
+        """Where the common processes alone are far from making a covariance."""
+        found = np.empty(len(x), dtype=bool)
+        for part in self._chunks(len(x)):
+            pairs = zip(self._common_only, self.coupling.places, strict=True)
+            variances = [common.at(x[part, inputs]).variances[:, places] for (common, inputs), places in pairs]
+            covariance = self._covariance([LEANING * own for own in variances], x[part])
+            found[part] = self.coupling.is_indefinite(covariance)
         return found
 
     def batches(self, x: Array, device: str) -> Iterator[tuple[slice, Joined]]:
@@ -70,7 +83,7 @@ class CoupledPulsars:
             reduced = self.terms[p].common.reduced(remainder, values[p], self.coupling.places[p], device)
             offset += reduced.offset
             matrices[:, p] = reduced.matrices
-        return Joined(offset, matrices, self._covariance(values, x))
+        return Joined(offset, matrices, self._covariance(self._on_slots(values), x))
 
     def _chunks(self, count: int) -> Iterator[slice]:
         members, slots = self.coupling.places.shape
@@ -86,9 +99,11 @@ class CoupledPulsars:
         spectra = (correlation.spectrum(x[:, inputs]) for correlation, inputs in pairs)
         return tuple(np.where(phi < 0, np.nan, np.minimum(phi, VARIANCE_LIMITS[1])) for phi in spectra)
 
-    def _covariance(self, values: Sequence[CommonValues], x: Array) -> Covariance:
+    def _on_slots(self, values: Sequence[CommonValues]) -> list[Array]:
+        return [own.variances[:, places] for own, places in zip(values, self.coupling.places, strict=True)]
+
+    def _covariance(self, variances: Sequence[Array], x: Array) -> Covariance:
         correlations, members = self.coupling.correlations, len(self.terms)
-        variances = [own.variances[:, places] for own, places in zip(values, self.coupling.places, strict=True)]
         overlaps = tuple(
             each.free(x[:, inputs]) if each.free else each.between.reshape(1, -1, members, members)
             for each, inputs in zip(correlations, self._overlap_inputs, strict=True)

@@ -17,6 +17,8 @@ from .spectra import VARIANCE_LIMITS
 
 # Values of the joint matrices held at once.
 CHUNK_VALUES = 2**20
+# Correlations are tight if their least eigenvalue is under this. Hellings and Downs's is at least a half.
+TIGHT_SHARE = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,12 @@ class Coupling:
     def is_positive(self) -> bool:
         """Whether the correlations make a covariance whatever the parameters."""
         return all(correlation.is_positive for correlation in self.correlations)
+
+    @property
+    def is_tight(self) -> bool:
+        """Whether the others could all but fix a pulsar's coefficients, as under a monopole or a dipole."""
+        patterns = [between for each in self.correlations if not each.free for between, _ in each.patterns]
+        return self.is_positive and any(np.linalg.eigvalsh(between)[0] < TIGHT_SHARE - 1 for between in patterns)
 
     def is_indefinite(self, covariance: Covariance) -> NDArray[np.bool_]:
         """Where the total covariance of all processes on the slots is not positive definite."""

@@ -60,6 +60,27 @@ class Audit:
         return f"a search found {self.missed:.0%} of the posterior where the draws never went"
 
 
+class MissedMode(SamplingError):
+    """An audit's objection to an estimate of this `log_evidence`, in a model too large for a joint estimate."""
+
+    def __init__(self, verdict: Audit, log_evidence: float) -> None:
+        super().__init__(
+            f"No trustworthy estimate: {verdict.objection}, and over {tuning.MAX_DIMENSIONS} parameters are too many "
+            "to sample at once. Narrow the common signal's prior to one mode at a time, or run MCMC on model.as_pta()."
+        )
+        self.verdict, self.log_evidence = verdict, log_evidence
+
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        # The verdict holds the run's workers, and is of no use in another process.
+        return SamplingError, (str(self),)
+
+    def draws(self, count: int, rng: np.random.Generator) -> Array:
+        """Rough draws of all parameters from what the search found, to start another estimate."""
+        integrand, sampler = self.verdict.start.integrand, self.verdict.start.sampler
+        batch = integrand.rehearse("searching", sampler.draw(integrand, count, rng), sampler.probes, rng)[1]
+        return batch.values[resample(tempered(batch.log_weights, count / 4)[0], count, rng)]
+
+
 def audit(job: Job, found: Estimate, pulsars_searched: bool) -> Audit:
     """Search the job's own posterior for mass where the estimate `found` has none."""
     start, rng = JointStart.of(job, found, len(found.log_weights) // 2), job.rng
@@ -83,10 +104,7 @@ def audited(job: Job, found: Estimate, cheaper: Job | None = None) -> Estimate:
     if verdict.passed:
         return found
     if len(verdict.start.integrand.outer_names) > tuning.MAX_DIMENSIONS:
-        raise SamplingError(
-            f"No trustworthy estimate: {verdict.objection}, and over {tuning.MAX_DIMENSIONS} parameters are too many "
-            "to sample at once. Narrow the common signal's prior to one mode at a time, or run MCMC on model.as_pta()."
-        )
+        raise MissedMode(verdict, found.log_evidence)
     job.runner.progress.say(f"Sampling all parameters at once, because {verdict.objection}.")
     start = replace(verdict.start, integrand=replace(verdict.start.integrand, likelihood=job.remote_likelihood()))
     return _estimate(job, start, verdict.leads)[0]

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ...errors import SamplingError
 from ...importance.adaptation import AdaptationGoal
 from ...importance.estimates import Estimate, assess
+from ...importance.sampler import Sampler
 from ...importance.steps import Adapted, Finished, adapt, estimate
 from ...importance.stopping import Goal
 from ...importance.tuning import LEAST_BATCHES
@@ -17,10 +19,11 @@ from ...results.diagnostics import Diagnostics
 from ...support.arrays import Array, positions
 from ..engine import Job
 from ..joint import tuning as joint_tuning
-from ..joint.estimating import audited, estimate_jointly
+from ..joint.estimating import MissedMode, audited, estimate_jointly
 from . import tuning
-from .corrected import AnnealedIntegrand, ReweightedIntegrand
+from .corrected import AnnealedIntegrand, ReweightedIntegrand, TooRough
 from .integrand import PooledIntegrand
+from .sides import adapted_on_both_sides
 from .stand_in import Gaps, StandIn
 
 
@@ -69,20 +72,24 @@ def _estimate(
     job: Job, state: Adapted[ReweightedIntegrand], goal: Goal, values: Array, weights: Array
 ) -> tuple[Adapted[ReweightedIntegrand], Finished]:
     """An estimate under a stand-in whose gaps are negligible. It is first sized at the weighted draws `values`."""
-    progress, tolerance, least_steps = job.runner.progress, 1 / math.sqrt(goal.ess), 0
+    progress, tolerance, least_steps = job.runner.progress, tuning.MAX_GAPS / math.sqrt(goal.ess), 0
+    values = values[resample(weights, tuning.SIZING_DRAWS, job.rng)]
     while True:
-        x = state.integrand.physical(values[resample(weights, tuning.SIZING_DRAWS, job.rng)])
+        x = state.integrand.physical(values)
         stand_in = state.integrand.stand_in.fitted(x, tuning.SIZING_MARGIN * tolerance, least_steps)
-        state = replace(state, integrand=replace(state.integrand, stand_in=stand_in))
-        state, (found, batches) = estimate(state, goal, job.rng, progress)
-        if stand_in.is_exact:
-            return state, Finished(found, batches)
+        state = replace(state, integrand=replace(state.integrand, stand_in=stand_in, tolerance=tolerance))
+        try:
+            state, (found, batches) = estimate(state, goal, job.rng, progress)
+            break
+        except TooRough as rough:
+            progress.say(f"The surrogate's ln L is off by {rough.gaps.scatter:.2g}; sampling again with a larger one.")
+            values, least_steps = rough.gaps.worst(tuning.SIZING_DRAWS), 1
+    if not stand_in.is_exact:
         gaps = Gaps.joined([batch.gaps for batch in batches])
-        if gaps.scatter <= tolerance:
-            facts = Diagnostics(surrogate_size=stand_in.size, surrogate_error=gaps.scatter, exact_calls=len(gaps.gaps))
-            return state, Finished(found.noting(facts), batches)
-        progress.say(f"The surrogate's ln L is off by {gaps.scatter:.2g}; sampling again with a larger one.")
-        values, weights, least_steps = found.values, normalised(found.log_weights), 1
+        found = found.noting(
+            Diagnostics(surrogate_size=stand_in.size, surrogate_error=gaps.scatter, exact_calls=len(gaps.gaps))
+        )
+    return state, Finished(found, batches)
 
 
 def _reweighted(job: Job, state: Adapted[ReweightedIntegrand], values: Array, weights: Array) -> Finished:
@@ -117,51 +124,72 @@ def _annealed(
     job: Job, uncorrelated: Adapted[PooledIntegrand], baseline: Estimate, stand_in: StandIn
 ) -> tuple[Estimate, int]:
     """The estimate and the rounds that it took: through the pools, or in all parameters at once."""
-    size = len(job.likelihood.names)
+    size, sampler = len(job.likelihood.names), uncorrelated.sampler
+    integrand = AnnealedIntegrand(uncorrelated.integrand, stand_in)
+    start = baseline.values, normalised(baseline.log_weights)
     if size > joint_tuning.MAX_DIMENSIONS:
-        return _annealed_through_pools(job, uncorrelated, baseline, stand_in, 0.0)
-    if size > tuning.MAX_JOINT_ANNEALING:
         try:
-            return _annealed_through_pools(job, uncorrelated, baseline, stand_in, tuning.LEAST_ANNEALED_EFFICIENCY)
+            return _annealed_through_pools(job, integrand, sampler, start, 0.0)
+        except MissedMode as missed:
+            return _annealed_to_missed_mode(job, integrand, sampler, missed)
+    if size > tuning.MAX_JOINT_ANNEALING:
+        is_tight = stand_in.likelihood.coupled.coupling.is_tight
+        integrand = replace(integrand, strength=tuning.WEAK_MESSAGES) if is_tight else integrand
+        try:
+            return _annealed_through_pools(job, integrand, sampler, start, tuning.LEAST_ANNEALED_EFFICIENCY[is_tight])
         except SamplingError as error:
             job.runner.progress.say(f"Annealing in all parameters at once instead, because {error}.")
     return estimate_jointly(job, baseline, len(baseline.log_weights), pulsars_searched=True)
 
 
-def _annealed_through_pools(
-    job: Job, uncorrelated: Adapted[PooledIntegrand], start: Estimate, stand_in: StandIn, least_efficiency: float
+def _annealed_to_missed_mode(
+    job: Job, integrand: AnnealedIntegrand, sampler: Sampler, missed: MissedMode
 ) -> tuple[Estimate, int]:
-    rng, sampler = job.rng, replace(uncorrelated.sampler, rounds=0)
-    integrand = AnnealedIntegrand(uncorrelated.integrand, stand_in)
-    values = start.values[resample(normalised(start.log_weights), sampler.sizes.batch, rng)]
-    if not stand_in.likelihood.coupled.coupling.is_positive:
-        values = _possible(job, integrand, values)
+    """Messages follow one mode at a time. So this will do only if the first one holds next to nothing."""
+    if missed.verdict.missed < 0.5:
+        raise missed
+    job.runner.progress.say(f"Annealing again from elsewhere, because {missed.verdict.objection}.")
+    values = missed.draws(sampler.sizes.batch, job.rng)
+    found, rounds = _annealed_through_pools(job, integrand, sampler, (values, np.ones(len(values))), 0.0)
+    if missed.log_evidence - found.log_evidence > math.log(joint_tuning.AUDIT_MASS):
+        raise missed
+    return found, rounds
+
+
+def _annealed_through_pools(
+    job: Job, integrand: AnnealedIntegrand, sampler: Sampler, start: tuple[Array, Array], least_efficiency: float
+) -> tuple[Estimate, int]:
+    """From `start`, which are draws and their weights."""
+    tried, weights = start
+    rng, sampler = job.rng, replace(sampler, rounds=0)
+    if integrand.stand_in.likelihood.coupled.coupling.is_positive:
+        values = tried[resample(weights, sampler.sizes.batch, rng)]
         z = sampler.chart.encode(values[:, integrand.pools.split.outer])
+        sampler = sampler.restarted(z, np.ones(len(z)), rng)
+        state = _adapted(job, integrand.having_heard(values[: tuning.MESSAGE_DRAWS]), sampler)
+    else:
         # Draws that make no covariance are wasted, which says nothing of modes.
-        sampler, least_efficiency = sampler.restarted(z, np.ones(len(z)), rng), 0.0
-    pace = AdaptationGoal(least_rounds=tuning.LEAST_ANNEALING_ROUNDS, max_growth=tuning.MAX_ANNEALING_GROWTH)
-    integrand = integrand.having_heard(values[: tuning.MESSAGE_DRAWS])
-    state: Adapted[ReweightedIntegrand] = adapt(integrand, sampler, pace, rng, job.runner.progress)
+        state, least_efficiency = adapted_on_both_sides(job, integrand, sampler, tried, weights), 0.0
     goal = replace(job.goal, least_efficiency=least_efficiency)
     state, (found, _) = _estimate(job, state, goal, state.batch.values, state.weights)
     return audited(job, found, state.integrand.stand_in.job), state.sampler.rounds
 
 
-def _possible(job: Job, integrand: ReweightedIntegrand, values: Array) -> Array:
-    """The draws, with free correlations weakened until they make a covariance. In a large array, few start as one."""
-    coupled, prior = integrand.stand_in.likelihood.coupled, job.prior.sampled_as
-    overlaps = [each.free for each in coupled.coupling.correlations if each.free]
-    free = positions([name for overlap in overlaps for name in overlap.names], prior.names)
-    weakest = np.clip(0.0, *prior.bounds[free].T)
-    values, waiting = values.copy(), np.arange(len(values))
-    for _ in range(tuning.WEAKENINGS if len(free) else 1):
-        waiting = waiting[coupled.impossible(integrand.physical(values[waiting]))]
-        cells = np.ix_(waiting, free)
-        values[cells] = weakest + tuning.WEAKENING * (values[cells] - weakest)
-    if len(values) - len(waiting) < tuning.MESSAGE_DRAWS:
-        raise SamplingError(
-            f"The correlations make a positive definite covariance at only {len(values) - len(waiting)} of "
-            f"{len(values)} draws from the uncorrelated posterior. Let their priors, or their amplitude's, reach "
-            "weaker correlations"
-        )
-    return np.delete(values, waiting, axis=0)
+def _adapted(job: Job, integrand: AnnealedIntegrand, sampler: Sampler) -> Adapted[Any]:
+    """Under tight correlations, a few pulsars' noise can decide what all are told. Weaker messages are then safer."""
+    pace = AdaptationGoal(least_rounds=tuning.LEAST_ANNEALING_ROUNDS, max_growth=tuning.MAX_ANNEALING_GROWTH)
+    short, progress = replace(pace, max_rounds=tuning.TRIAL_ROUNDS), job.runner.progress
+    if not integrand.stand_in.likelihood.coupled.coupling.is_tight:
+        return adapt(integrand, sampler, pace, job.rng, progress)
+    state = adapt(integrand, sampler, short, job.rng, progress)
+    if _efficiency(state) < tuning.LEAST_ANNEALED_EFFICIENCY[True]:
+        state = adapt(state.integrand, state.sampler, pace, job.rng, progress)
+    if integrand.strength < 1 or _efficiency(state) >= tuning.SAFE_EFFICIENCY:
+        return state
+    weaker = replace(state.integrand, strength=tuning.WEAK_MESSAGES).observed(state.batch, state.weights, 1.0, job.rng)
+    trial = adapt(weaker, state.sampler, short, job.rng, progress)
+    return trial if _efficiency(trial) > tuning.WEAK_HANDICAP * _efficiency(state) else state
+
+
+def _efficiency(state: Adapted[Any]) -> float:
+    return effective_size(state.batch.log_weights) / len(state.weights)

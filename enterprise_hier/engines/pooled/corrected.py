@@ -16,6 +16,13 @@ from .integrand import PooledBatch, PooledIntegrand
 from .stand_in import Gaps, StandIn
 
 
+class TooRough(Exception):
+    """Ends an estimate whose stand-in leaves these `gaps`: no number of draws would make up for them."""
+
+    def __init__(self, gaps: Gaps) -> None:
+        self.gaps = gaps
+
+
 @dataclass(frozen=True, eq=False)
 class CorrectedBatch(Batch):
     """A batch under the correlations, and the one that the pools made.
@@ -35,10 +42,11 @@ class CorrectedBatch(Batch):
 
 @dataclass(frozen=True, eq=False)
 class ReweightedIntegrand(Integrand[CorrectedBatch]):
-    """The pools draw as if there were no correlations."""
+    """The pools draw as if there were no correlations. The stand-in's gaps may scatter by `tolerance`."""
 
     pools: PooledIntegrand
     stand_in: StandIn
+    tolerance: float = np.inf
 
     def log_prior(self, x: Array) -> Array:
         return self.pools.log_prior(x)
@@ -59,8 +67,10 @@ class ReweightedIntegrand(Integrand[CorrectedBatch]):
         return replace(self, pools=pools), self._checked(self._corrected(stage, batches, len(points[0].x), rng), rng)
 
     def shared_error(self, batches: Sequence[CorrectedBatch], probes: Array) -> SharedError:
-        of_pools = self.pools.shared_error([batch.pooled for batch in batches], probes)
-        return Gaps.joined([batch.gaps for batch in batches]).added_to(of_pools)
+        gaps = Gaps.joined([batch.gaps for batch in batches])
+        if gaps.scatter > self.tolerance:
+            raise TooRough(gaps)
+        return gaps.added_to(self.pools.shared_error([batch.pooled for batch in batches], probes))
 
     def enlarged(self, error: SharedError) -> Self:
         return replace(self, pools=self.pools.enlarged(error))
@@ -107,12 +117,15 @@ class ReweightedIntegrand(Integrand[CorrectedBatch]):
 class AnnealedIntegrand(ReweightedIntegrand):
     """Each round also updates the pools' messages, so that they draw ever closer to the correlated posterior."""
 
+    strength: float = 1.0
+
     def observed(self, batch: Batch, weights: Array, power: float, rng: np.random.Generator) -> Self:
-        return self.having_heard(batch.values[resample(weights, tuning.MESSAGE_DRAWS, rng)])
+        return self.having_heard(batch.values[resample(weights, tuning.MESSAGE_DRAWS, rng)]) if self.strength else self
 
     def having_heard(self, values: Array) -> Self:
         """With the messages of these equally weighted draws."""
-        return replace(self, pools=self.pools.with_messages(self.stand_in.messages(self.physical(values))))
+        messages = self.stand_in.messages(self.physical(values))
+        return replace(self, pools=self.pools.with_messages({p: self.strength * own for p, own in messages.items()}))
 
     def _log_chances(self, log_weights: Array) -> Array:
         # With messages, the pools' product says nothing of the weight: it counts each pair twice.

@@ -43,6 +43,10 @@ class Gaps:
         """That of `log_factor`."""
         return self.scatter / max(len(self.gaps), 1) ** 0.5
 
+    def worst(self, count: int) -> Array:
+        """The draws whose gaps stray farthest."""
+        return self.values[np.argsort(-np.abs(self.gaps - np.median(self.gaps)))[:count]]
+
     def added_to(self, error: SharedError) -> SharedError:
         """To first order, a gap moves a posterior mean by its covariance with the parameter. That is counted whole."""
         if (count := len(self.gaps)) < 2:

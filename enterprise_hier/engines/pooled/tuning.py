@@ -86,14 +86,17 @@ ROULETTE = 2.0
 #: Before annealing, the uncorrelated posterior is needed only for its evidence, and as a start.
 BASELINE_ESS = 300
 #: Up to this many physical parameters, annealing moves all of them at once.
-MAX_JOINT_ANNEALING = 24
+MAX_JOINT_ANNEALING = 10
 #: Each of the two evidences may have this many times the error that the ESS alone would leave, so that an ESS of
 #: 1,000 gives a Bayes factor to 5%; or else this share of its logarithm.
 EVIDENCE_MARGIN, SHARE_OF_LOG_FACTOR = 1.1, 0.002
 #: Free correlations that make no covariance are weakened by this factor, at most this often, to give a start.
 WEAKENING, WEAKENINGS = 0.75, 24
+#: Each side of such a posterior needs this many draws to start from, among at most the second figure; otherwise it
+#: is left to the audit. It is adapted to until it is this efficient, or for this many rounds.
+LEAST_SIDE_DRAWS, MAX_SIDE_TRIALS, SIDE_EFFICIENCY, MAX_SIDE_ROUNDS = 16, 16_384, 0.2, 10
 #: A round's correlated calls are split into this many tasks. Each repeats its pools' slow stage.
-TASKS_PER_ROUND = 4
+TASKS_PER_ROUND = 2
 #: Draws over which the messages between pulsars are averaged; each costs an inverse of the joint matrix.
 MESSAGE_DRAWS = 24
 #: Messages lag a round behind the proposal, so annealing takes at least this many. Its calls are dear, so its
@@ -101,7 +104,14 @@ MESSAGE_DRAWS = 24
 LEAST_ANNEALING_ROUNDS, MAX_ANNEALING_GROWTH = 2, 2
 #: Messages describe one way of sharing a signal between the common process and the pulsars' own noise.
 #: Where a correlation allows several, the weights turn inefficient, and more draws would still miss the others.
-LEAST_ANNEALED_EFFICIENCY = 0.15
+#: Up to 80 parameters, all are then moved at once. The second figure is for weak messages, which allow for more ways.
+LEAST_ANNEALED_EFFICIENCY = (0.15, 0.04)
+#: Under a monopole or a dipole, a small array's messages are scaled by this. On five EPTA pulsars, that takes the
+#: weights' Pareto k from 1.1 to 0.5, and their efficiency from 2% to 12%.
+WEAK_MESSAGES = 0.4
+#: A large array tries that for this many rounds, if its weights are under the second figure. Heavy tails flatter a
+#: round's efficiency, so weak messages need only reach the third figure's share of it.
+TRIAL_ROUNDS, SAFE_EFFICIENCY, WEAK_HANDICAP = 3, 0.25, 0.5
 
 # --- The surrogate ---
 #: Up to this side of the joint matrix, an exact call costs no more than a surrogate's. Nor does a surrogate pay
@@ -110,10 +120,12 @@ MAX_EXACT_SIZE, LARGEST_SURROGATE_SHARE = 500, 0.6
 #: The first one keeps the modes whose squared signal-to-noise ratio is above this. A step of growth lowers that by
 #: the second figure, which adds about a third to its size. Below the third, more modes would add only rounding.
 FIRST_THRESHOLD, THRESHOLD_STEP, LEAST_THRESHOLD = 0.2, 0.6, 1e-6
-#: Its gaps may scatter by 1/√ESS, the most that they can move a mean, in sds. It is sized at this many posterior
-#: draws, to this share of that, so that an estimate is seldom made twice.
-SIZING_DRAWS, SIZING_MARGIN = 16, 0.5
+#: Its gaps may scatter by this over √ESS. Their scatter is the most that they can move a mean, in sds, so they take
+#: at most half of the variance that the ESS allows.
+MAX_GAPS = 0.7
+#: It is sized at this many posterior draws, to this share of that, so that an estimate is seldom made twice.
+SIZING_DRAWS, SIZING_MARGIN = 16, 0.6
 #: Exact calls that correct each batch: the second figure where the joint matrix's side is over `DEAR_SIZE`.
-CHECKS_PER_BATCH, DEAR_SIZE = (12, 6), 3000
+CHECKS_PER_BATCH, DEAR_SIZE = (8, 4), 3000
 #: Exact calls, or draws for messages, in a task.
 EXACT_PER_TASK = 4
