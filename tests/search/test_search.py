@@ -91,9 +91,8 @@ def test_the_summary_names_separate_modes():
 
 
 def test_an_audit_that_cannot_be_acted_on_is_a_refusal(monkeypatch):
-    problem = problems.clock(5, count=2)
     monkeypatch.setattr(joint_tuning, "MAX_DIMENSIONS", 2)
     # Pools can move to the other mode, but not hold both. So let the first one matter, however little it holds.
     monkeypatch.setattr(joint_tuning, "AUDIT_MASS", 1e-100)
     with pytest.raises(eh.SamplingError, match=r"a search found \d+% of the posterior"):
-        problem.solve(1, sampler=eh.Pooled(4, 1024), ess=100)
+        eh.sample(problems.clock_model(5, 3), sampler=eh.Pooled(4, 1024), ess=100, seed=1, **QUIET)

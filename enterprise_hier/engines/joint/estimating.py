@@ -74,6 +74,11 @@ class MissedMode(SamplingError):
         # The verdict holds the run's workers, and is of no use in another process.
         return SamplingError, (str(self),)
 
+    def is_met_by(self, found: Estimate) -> bool:
+        """Whether a later estimate has gained what was missed, roughly: a second search may not find it again."""
+        due = -0.5 * np.log1p(-min(self.verdict.missed, 0.999))
+        return bool(found.log_evidence - self.log_evidence > due - 2 * found.log_evidence_error)
+
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         """Rough draws of all parameters from what the search found, to start another estimate."""
         integrand, sampler = self.verdict.start.integrand, self.verdict.start.sampler

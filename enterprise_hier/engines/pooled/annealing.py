@@ -36,7 +36,7 @@ def estimate_correlated(job: Job, uncorrelated: Adapted[PooledIntegrand]) -> Fin
     gains = stand_in.remote(x, "trying the correlations", tuning.PILOT_DRAWS // 2) - batch.log_terms[rows]
     efficiency = effective_size(gains) / tuning.PILOT_DRAWS
     progress.say(f"Reweighting to the correlated model is {efficiency:.0%} efficient.")
-    pilot = Diagnostics(reweighting_efficiency=efficiency)
+    pilot, objection = Diagnostics(reweighting_efficiency=efficiency), None
 
     if efficiency >= tuning.LEAST_REWEIGHTING_EFFICIENCY[len(job.likelihood.names) > tuning.MAX_JOINT_ANNEALING]:
         try:
@@ -44,12 +44,17 @@ def estimate_correlated(job: Job, uncorrelated: Adapted[PooledIntegrand]) -> Fin
             state = Adapted(integrand, uncorrelated.sampler, batch, uncorrelated.weights)
             found, batches = _reweighted(job, state, batch.values[rows], normalised(gains))
             return Finished(found.noting(pilot), batches)
+        except MissedMode as missed:
+            objection = missed
+            progress.say(f"Annealing instead, because {missed.verdict.objection}.")
         except SamplingError as error:
             progress.say(f"Annealing instead, because {error}.")
 
     job = replace(job, goal=_for_bayes_factor(job.goal, gains))
     uncorrelated, (baseline, batches) = _baseline(job, uncorrelated)
     found, rounds = _annealed(job, uncorrelated, baseline, stand_in)
+    if objection and not objection.is_met_by(found):
+        raise objection
     return Finished(found.noting(pilot | _against_baseline(job, found, baseline, rounds)), batches)
 
 
