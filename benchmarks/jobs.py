@@ -15,6 +15,10 @@ from . import models
 
 def problem(name):
     """A benchmark's PTA and populations, or those of an input that nothing was tuned on."""
+    if name.startswith("ppta-"):
+        return models.ppta_pta(name.removeprefix("ppta-")), {}
+    if name == "array-white":
+        return models.white_array()
     if name == "free-white":
         return models.build_pta([models.pulsar("J1744-1134")], free_white=True), {}
     if name == "array-free-spectrum":
@@ -41,6 +45,8 @@ def ours(seed, name, sampler="auto"):
     seconds = time.perf_counter() - start
     if name in models.REFERENCES and (faults := models.disagreements(result, name)):
         raise RuntimeError(f"The run does not agree with its reference: {faults}")
+    if name.startswith("ppta-"):
+        print(result, "differs from the chain in:", models.ppta_disagreements(result, name.removeprefix("ppta-")))
     return result.ess, seconds
 
 

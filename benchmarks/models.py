@@ -116,6 +116,17 @@ def benchmark_model(name):
     return eh.Model(benchmark_pta(name), populations(name))
 
 
+def white_array(names=None):
+    """`array-curn` with every backend's EFAC and EQUAD free, and the populations for all of it."""
+    uniform = parameter.Uniform
+    of_white_noise = {
+        "*_efac": eh.NormalPopulation(uniform(0.5, 2), uniform(0.02, 1), (0.01, 10)),
+        "*_log10_t2equad": eh.NormalPopulation(uniform(-9, -5), uniform(0.1, 3), (-10, -5)),
+    }
+    psrs = [pulsar(name) for name in names or epta_names()]
+    return build_pta(psrs, "curn", free_white=True), populations("array") | of_white_noise
+
+
 def declared_pta(decorrelated=None):
     """`single` as a stock PTA that declares its hierarchy with our Parameter classes."""
     psr = pulsar("J1744-1134")
@@ -175,3 +186,15 @@ def ppta_models():
 
 def ppta_pta(name):
     return ppta_models()["noise_pta"](ppta_models()["load"](name))
+
+
+def ppta_disagreements(result, name):
+    """Against the collaboration's chain: means to 0.2 sd plus three of its standard errors, and sds to 30%."""
+    faults = []
+    for key, expected in reference(f"ppta-{name}")["posterior"].items():
+        draws = result.samples[key]
+        if abs(draws.mean() - expected["mean"]) > (0.2 + 3 / np.sqrt(expected["ess"])) * expected["sd"]:
+            faults.append(f"mean of {key}: {draws.mean():.3f}, not {expected['mean']}")
+        if abs(draws.std() / expected["sd"] - 1) > 0.3:
+            faults.append(f"sd of {key}: {draws.std():.3f}, not {expected['sd']}")
+    return faults

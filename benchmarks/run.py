@@ -57,6 +57,20 @@ GROUPS = {
             ("free-spectrum", 100_000),
         )
     ],
+    "ppta": [
+        [
+            *[(f"{name}: stock PTMCMCSampler", 1, SEEDS[:1], "chain", name, 30_000, True)] * is_small,
+            (f"{name}: pooled", 2, SEEDS[:1], "ours", name),
+        ]
+        for name, is_small in (
+            ("ppta-J1902-5105", True),
+            ("ppta-J0030+0451", True),
+            ("ppta-J1446-4701", False),
+            ("ppta-J1939+2134", False),
+            ("ppta-J1643-1224", False),
+        )
+    ],
+    "white": [[("array-white", 2, SEEDS[:1], "ours", "array-white")]],
     "array-baseline": [[("stock PTMCMCSampler, array-curn", 1, SEEDS[:1], "chain", "array-curn", 30_000, True)]],
     "array": [[(name, 2, SEEDS, "ours", name) for name in ("array-curn", "array-hd")]],
     "spectrum": [[("array-free-spectrum", 2, SEEDS[:1], "ours", "array-free-spectrum")]],

@@ -2,13 +2,16 @@
 
 import dataclasses
 from collections.abc import Mapping
+from types import UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 
 def pack(value: Any, name: str = "output") -> dict[str, Any]:
-    """An array, a number, or dataclasses and tuples of those, as arrays under dotted names."""
+    """An array, a number, None, or dataclasses and tuples of those, as arrays under dotted names."""
+    if value is None:
+        return {f"{name}.none": np.array(True)}
     if dataclasses.is_dataclass(value):
         parts, arrays = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, {}
     elif isinstance(value, tuple):
@@ -22,6 +25,8 @@ def pack(value: Any, name: str = "output") -> dict[str, Any]:
 
 def unpack(kind: Any, arrays: Mapping[str, Any], name: str = "output") -> Any:
     """The value of type `kind` that `pack` took apart. Raises KeyError if a part is missing."""
+    if get_origin(kind) is UnionType:
+        return None if f"{name}.none" in arrays else unpack(get_args(kind)[0], arrays, name)
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         fields = get_type_hints(kind)
         return kind(**{key: unpack(part, arrays, f"{name}.{key}") for key, part in fields.items()})

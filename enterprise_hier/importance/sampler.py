@@ -15,10 +15,16 @@ from .weights import resample
 
 @dataclass(frozen=True)
 class Sizes:
-    """Draws in a batch, and the least number of batches in an estimate."""
+    """Draws in a batch, and the least number of batches in an estimate, whose own may be `smaller`."""
 
     batch: int
     least_batches: int
+    smaller: int | None = None
+
+    def just_enough(self, ess: float, efficiency: float) -> "Sizes":
+        """With an estimate's batches no larger than this `ess` needs, from weights of this `efficiency`."""
+        needed = tuning.SIZING_MARGIN * ess / (efficiency * self.least_batches)
+        return replace(self, smaller=int(min(max(needed, tuning.SMALLEST_BATCH), self.batch)))
 
 
 @dataclass(frozen=True, eq=False)

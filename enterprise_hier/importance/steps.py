@@ -92,7 +92,8 @@ def _draw_batches(
     state: Adapted[AnyIntegrand], count: int, rng: np.random.Generator
 ) -> tuple[Adapted[AnyIntegrand], list[Any]]:
     sampler = state.sampler
-    points = [sampler.draw(state.integrand, sampler.sizes.batch, rng) for _ in range(count)]
+    size = sampler.sizes.smaller or sampler.sizes.batch
+    points = [sampler.draw(state.integrand, size, rng) for _ in range(count)]
     integrand, batches = state.integrand.evaluate("sampling", points, sampler.probes, rng)
     return replace(state, integrand=integrand, sampler=sampler.counting(batches)), batches
 
@@ -108,6 +109,7 @@ def _refitted(
     """Adapt again from the draws that fell short, with a larger integrand where its own error was the cause."""
     least_effective = max(tuning.REFIT_SHARE * len(z), tuning.REFIT_DRAWS_PER_DIMENSION * z.shape[1])
     sampler = state.sampler.restarted(z, tempered(log_weights, least_effective)[0], rng)
+    sampler = replace(sampler, sizes=replace(sampler.sizes, smaller=None))
     return adapt(state.integrand.enlarged(shared), sampler, AdaptationGoal(), rng, progress)
 
 

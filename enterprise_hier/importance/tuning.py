@@ -29,9 +29,27 @@ EMPTY_PART = 1e-7
 #: A minor part is refitted only with this many effective draws for each dimension; otherwise it stays as it is.
 PART_DRAWS_PER_DIMENSION = 25
 
+# --- A cover's field ---
+#: Draws remembered for each dimension: a few for each coefficient. With fewer than the second figure, no fit is made.
+SURVEY_PER_DIMENSION, LEAST_SURVEY_PER_DIMENSION = 192, 24
+#: The time of a regression grows with its draws and its dimensions, so it takes no more than this many.
+MAX_SURVEY = 2**14
+#: The field follows the target to the power 1 - FIELD_FLATTENING / √dims: wide, at the same cost in any dimension.
+FIELD_FLATTENING = 1.05
+#: The next warps are fitted to this many draws under this power, so that the splines reach tails and cliffs.
+WARP_DRAWS, WARP_POWER = 4096, 0.6
+#: Its possible shares. It gets the first whose weights' second moment is within this factor of the best: the field
+#: that is judged is a round older than the one that will serve.
+FIELD_SHARES, FIELD_BENEFIT = (0.75, 0.4, 0.1), 1.3
+#: The weights that judge it are tempered to this many effective draws.
+JUDGING_DRAWS = 40
+
 # --- The estimate ---
 #: Fewer independent batches than this say too little of their own scatter.
 LEAST_BATCHES = 4
+#: Batches are sized for this many times the ESS asked for, since the least certain mean is worse than the weights
+#: show, and a further batch costs a pool. They have at least the second figure, which still meets a mode of 1%.
+SIZING_MARGIN, SMALLEST_BATCH = 2.0, 512
 #: Below this efficiency, refitting the proposal is cheaper than drawing more from it...
 POOR_EFFICIENCY = 0.03
 #: ...if the draws so far would have to grow by more than this factor. A refit discards them.

@@ -6,6 +6,7 @@ ln L = offset - (χ² + ln det(1 + φ TᵀN⁻¹T)) / 2, where offset = -ln det(
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,15 @@ from ..support.arrays import Array, Index
 from .spectra import Block, Process
 
 NO_PARAMETERS = np.empty((1, 0))
+
+
+class Ridge(NamedTuple):
+    """A free EFAC and a free log10 EQUAD of the same TOAs, whose errors have the geometric mean `error`."""
+
+    efac: str
+    equad: str
+    error: float
+    is_tempo2: bool
 
 
 class Gram(ABC):
@@ -32,6 +42,10 @@ class Gram(ABC):
     @abstractmethod
     def select(self, columns: Index) -> "Gram":
         """The Gram matrix of these columns, which may repeat, followed by the residuals."""
+
+    @property
+    def ridges(self) -> list[Ridge]:
+        return []
 
     def within(self, tolerance: float) -> "Gram":
         """One that may be quicker, for erring by this share in the TOAs' weights."""

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from ..support.arrays import Array, Index, chunks, positions
-from .grams import NO_PARAMETERS, FixedGram, Gram
+from .grams import NO_PARAMETERS, FixedGram, Gram, Ridge
 from .kernels import mirrored
 from .precision import Precision
 from .spectra import Block, Process
@@ -119,6 +119,10 @@ class MovingGram(Gram):
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(name for names in self._name_groups for name in names))
+
+    @property
+    def ridges(self) -> list[Ridge]:
+        return self.core.ridges
 
     def __call__(self, x: Array) -> tuple[Array, Array]:
         fixed = self.columns.shape[1]

@@ -49,7 +49,7 @@ class Term:
         self.common_names = _names(common, gram.shift_names)
         self.own_names = self.slow_names + self.fast_names
         self.names = tuple(dict.fromkeys(self.own_names + self.common_names))
-        self.processes = tuple(processes)
+        self.processes, self.ridges = tuple(processes), gram.ridges
         self.common = PulsarCommon(common, self.common_names, gram.shift_names)
         self._gram = gram
         self._slow, self._fast = Block(slow, self.own_names), Block(fast, self.own_names)

@@ -10,7 +10,7 @@ import numpy as np
 from ..support.arrays import Array, Index, chunks
 from .by_sessions import BySessions, factorising_cost, find_sessions
 from .by_shapes import WEIGHT_TOLERANCE, ByShapes
-from .grams import Gram, distinct_rows
+from .grams import Gram, Ridge, distinct_rows
 from .precision import Epochs, Precision
 
 # TOAs' weights held at once.
@@ -49,6 +49,19 @@ class WhiteNoise:
     def __call__(self, x: Array) -> Precision:
         """N⁻¹ at points of shape (batch, names)."""
         return self._remembered(x.tobytes()) if len(x) == 1 else self._evaluate(x)
+
+    def ridges(self) -> list[Ridge]:
+        """The free EFACs that have a free EQUAD on the very same TOAs. No parameter is in two of them."""
+        ridges, taken = [], set()
+        for (efac, t2equad, _), covers in zip(self.terms, self.covers, strict=True):
+            tnequads = self.terms[(self.covers == covers).all(axis=1), 2]
+            free = [each for each in (t2equad, *tnequads) if each < len(self.names) and each not in taken]
+            errors = self.errors[covers[self.group] > 0]
+            if efac < len(self.names) and efac not in taken and free and len(errors):
+                typical = float(np.exp(np.log(errors).mean()))
+                ridges.append(Ridge(self.names[efac], self.names[free[0]], typical, bool(free[0] == t2equad)))
+                taken |= {efac, free[0]}
+        return ridges
 
     def __getstate__(self) -> dict[str, Any]:
         return _without_caches(self)
@@ -90,6 +103,10 @@ class WhiteGram(Gram):
     @property
     def names(self) -> tuple[str, ...]:
         return self.noise.names
+
+    @property
+    def ridges(self) -> list[Ridge]:
+        return self.noise.ridges()
 
     def __call__(self, x: Array) -> tuple[Array, Array]:
         if len(x) == 1:

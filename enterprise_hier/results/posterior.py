@@ -14,6 +14,7 @@ from ..support.arguments import require_level
 from ..support.arrays import Array, quantiles
 from .description import Description, RunFacts
 from .diagnostics import Diagnostics
+from .monte_carlo import MonteCarloErrors, hidden_inflation, monte_carlo_errors
 from .tables import LEVELS, Groups, Tables
 
 # Half-width of the range of spectral indices that stands for one index, and the draws needed in it.
@@ -130,6 +131,19 @@ class Posterior:
         """The upper limit under the model's own prior. PTA papers quote it under a `LinearExp` one."""
         require_level(level)
         return float(np.quantile(self.draws(name), level))
+
+    def errors(self, name: str, levels: Sequence[float] = (0.05, 0.5, 0.95)) -> MonteCarloErrors:
+        """The Monte Carlo errors of the `mean`, the `sd` and the `quantiles` at `levels` of `samples[name]`.
+
+        An upper limit is the quantile at its level. The errors fall as the square root of `ess`.
+        """
+        for level in levels:
+            require_level(level)
+        return monte_carlo_errors(self.draws(name), levels, self._inflation)
+
+    @cached_property
+    def _inflation(self) -> float:
+        return hidden_inflation(self.samples.values(), self.ess)
 
     def amplitude_at(self, gamma: float = 13 / 3, signal: str = "gw") -> Array:
         """Draws of `signal`'s log10_A given its index: those near `gamma`, moved along their trend to it."""

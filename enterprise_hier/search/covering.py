@@ -53,13 +53,18 @@ class Coverage:
 
 
 def covered(cover: Cover, target: Target, leads: Array, rng: np.random.Generator) -> Coverage:
-    """`cover`, with a part for each region about `leads` that it misses. Its own heaviest draws are leads too."""
+    """`cover`, with a part for each region about `leads` that it misses."""
     z = cover.sample(_round_size(leads.shape[1]), rng)
     log_weights = target(z) - cover.log_prob(z)
-    heaviest = z[np.argsort(-log_weights)[: tuning.HEAVIEST_DRAWS]]
     log_evidence = float(log_sum_exp(log_weights) - np.log(len(z)))
-    start = Coverage(cover, log_evidence, np.log(tuning.WEIGHT_LIMIT))
-    return completed(start, target, np.vstack([leads, heaviest]), rng)
+    heaviest = np.argsort(-log_weights)[: tuning.HEAVIEST_DRAWS]
+    if leads.shape[1] <= tuning.FEW_DIMENSIONS:
+        # Its own heaviest draws are leads too.
+        leads, log_limit = np.vstack([leads, z[heaviest]]), np.log(tuning.WEIGHT_LIMIT)
+    else:
+        # Here every proposal has some heavy weights, and a run measures those that one round already meets.
+        log_limit = max(np.log(tuning.WEIGHT_LIMIT), log_weights[heaviest[-1]] - log_evidence)
+    return completed(Coverage(cover, log_evidence, log_limit), target, leads, rng)
 
 
 def completed(

@@ -42,7 +42,7 @@ BRIEF = {"sampler": eh.Pooled(4, 512), "ess": 100, "seed": 1, **QUIET}
         (lambda: eh.sample(cases.one_pulsar(), workers="all"), "workers"),
         (lambda: eh.sample(cases.one_pulsar().source.pta), "Wrap a PTA"),
         (lambda: eh.sample(eh.Model(spectrum_pta(30)), ess=1e6), "would not fit in memory"),
-        (lambda: eh.sample(eh.Model(spectrum_pta(101))), "101 parameters of its own"),
+        (lambda: eh.sample(eh.Model(spectrum_pta(161))), "161 parameters of its own"),
         (lambda: eh.sample(eh.Model(spectrum_pta(81, "shared_rho"))), "81 hyperparameters and common"),
         (lambda: eh.simulate(cases.one_pulsar().detached()), "detached"),
         (lambda: cases.one_pulsar().log_likelihood([np.nan, -14]), "not finite"),

@@ -1,4 +1,4 @@
-"""Free white noise in 50 dimensions. With no other signal, each backend's posterior is a quadrature in two."""
+"""Free white noise in 50 and 150 dimensions. With no other signal, each backend's posterior is a quadrature in two."""
 
 import numpy as np
 import pytest
@@ -11,7 +11,6 @@ from benchmarks.models import assemble, white
 from ..cases import QUIET, assert_matches, midpoints
 
 pytestmark = pytest.mark.validation
-BACKENDS = 25
 
 
 def backend_posterior(errors, residuals):
@@ -26,16 +25,18 @@ def backend_posterior(errors, residuals):
     return logsumexp(log_l) - np.log(log_l.size), *zip(means, sds, strict=True)
 
 
-@pytest.mark.parametrize(("sampler", "seed"), [("pooled", 1), ("pooled", 2), ("pooled", 3), ("nested", 1)])
-def test_fifty_white_noise_parameters_match_quadrature(sampler, seed):
+@pytest.mark.parametrize(
+    ("sampler", "seed", "backends"), [("pooled", 1, 25), ("pooled", 2, 25), ("pooled", 3, 75), ("nested", 1, 25)]
+)
+def test_many_white_noise_parameters_match_quadrature(sampler, seed, backends):
     rng, psr = np.random.default_rng(seed), eh.synthetic_pulsar(seed, cadence=3)
-    backend = rng.choice(BACKENDS, len(psr.toas), p=rng.dirichlet(np.full(BACKENDS, 3)))
+    backend = rng.choice(backends, len(psr.toas), p=rng.dirichlet(np.full(backends, 3)))
     psr.backend_flags, psr.noisedict = np.array([f"b{b:02d}" for b in backend]), {}
     # EQUADs from undetectable to dominant, so that the posteriors run from plateaus to curved ridges.
-    efac, equad = rng.uniform(0.8, 1.5, BACKENDS), 10 ** rng.uniform(-7.5, -5.7, BACKENDS)
+    efac, equad = rng.uniform(0.8, 1.5, backends), 10 ** rng.uniform(-7.5, -5.7, backends)
     psr.residuals = efac[backend] * np.hypot(psr.toaerrs, equad[backend]) * rng.standard_normal(len(backend))
     log_evidence, moments = 0.0, {}
-    for b in range(BACKENDS):
+    for b in range(backends):
         own, *pair = backend_posterior(psr.toaerrs[backend == b], psr.residuals[backend == b])
         log_evidence += own
         moments.update(zip((f"{psr.name}_b{b:02d}_{name}" for name in ("efac", "log10_t2equad")), pair, strict=True))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...importance.cover import Cover
+from ...importance.survey import Survey
 from ...importance.tuning import MAX_SHARED_VARIANCE
 from ...importance.weights import resample, tempered
 from ...support.arrays import Array
@@ -24,6 +25,8 @@ class Design:
         Points at which the common stage is evaluated, for each outer draw.
     recent, alone
         Equally weighted coordinates of the pulsar's posterior in the array, and on its own.
+    survey
+        Of a pulsar with many parameters: ln of its guide times its fixed priors, at recent draws.
     """
 
     proposal: Cover
@@ -32,6 +35,7 @@ class Design:
     picks: int
     recent: Array
     alone: Array
+    survey: Survey | None = None
 
     def refitted(self, z: Array, hits: Array, rng: np.random.Generator) -> "Design":
         """Follow a pool's points `z`, weighted by their `hits`: their shares of the probes' likelihoods."""

@@ -11,8 +11,9 @@ from ...importance.chart import Chart
 from ...importance.estimates import Estimate
 from ...importance.sampler import Sampler, Sizes
 from ...importance.steps import Adapted, adapt, estimate
+from ...importance.stopping import Goal
 from ...importance.tuning import LEAST_BATCHES, MAX_VALUES
-from ...importance.weights import resample
+from ...importance.weights import effective_size, resample
 from ...likelihood.array import ArrayLikelihood, Likelihood
 from ...priors.hierarchy import Prior
 from ...results.diagnostics import Diagnostics
@@ -20,6 +21,7 @@ from ..engine import Engine, Job
 from ..joint.estimating import audited
 from ..joint.tuning import MAX_FULL_AUDIT
 from . import tuning
+from .alone import estimate_alone, is_alone
 from .annealing import estimate_correlated
 from .integrand import PooledIntegrand, kept_tables, pool_sizes
 from .split import Split
@@ -35,6 +37,7 @@ class Pooled(Engine):
         The least number of independent sets of pools, whose scatter measures the error; by default 8.
     batch_size
         Draws of the outer parameters for each set; by default 4,096, or more from 30 dimensions.
+        An uncorrelated estimate takes as few of those as its goal needs.
 
     Where 40 or more pulsars share a signal, the defaults are 4 and 1,024, or more from 12 dimensions.
     """
@@ -76,6 +79,8 @@ class Pooled(Engine):
         split = Split.of(job, likelihood)
         integrand = PooledIntegrand.fitted(split, job.earlier, rng)
         reused = [pulsar for pulsar, supply in zip(split.pulsars, integrand.supplies, strict=True) if supply.kept]
+        if is_alone(split) and not reused:
+            return estimate_alone(job, split, integrand.supplies[0].design)
 
         sizes = self._sizes(len(split.outer), likelihood)
         sizes = replace(sizes, least_batches=LEAST_BATCHES) if reused else sizes
@@ -88,6 +93,7 @@ class Pooled(Engine):
         if likelihood.common.coupled:
             found, batches = estimate_correlated(job, adapted)
         else:
+            adapted = adapted if self.batch_size else _sized_for(job.goal, adapted)
             found, batches = estimate(adapted, job.goal, rng, progress)[1]
             found = audited(job, found) if _are_tied(split) else found
         facts = Diagnostics(pool_sizes=pool_sizes(split, batches), reused_pools=reused if job.earlier.samples else None)
@@ -132,6 +138,13 @@ def _adapted(job: Job, integrand: PooledIntegrand, sampler: Sampler) -> Adapted[
         f"After {tuning.MAX_RECHECKS} attempts, the pools of {worst} still missed {missed[worst]:.0%} of its "
         "posterior. Keep the hyperpriors of widths away from zero, or run MCMC on model.as_pta()."
     )
+
+
+def _sized_for(goal: Goal, state: Adapted[PooledIntegrand]) -> Adapted[PooledIntegrand]:
+    """With batches that stop near the goal, going by the last round's weights."""
+    efficiency = effective_size(state.batch.log_weights) / len(state.batch.log_weights)
+    ess = max(goal.ess, (1 - efficiency) / goal.evidence_error**2)
+    return replace(state, sampler=replace(state.sampler, sizes=state.sampler.sizes.just_enough(ess, efficiency)))
 
 
 def _are_tied(split: Split) -> bool:

@@ -5,18 +5,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...importance.adaptation import Adaptation, AdaptationGoal, Round
+from ...importance.adaptation import Adaptation, AdaptationGoal, Pace, Round
 from ...importance.cover import Cover
+from ...importance.survey import Survey
 from ...importance.weights import effective_size, resample, tempered
 from ...likelihood.terms import Term
 from ...search.axes import Axes
 from ...search.covering import covered
 from ...search.searching import search
-from ...search.tuning import FEW_DIMENSIONS, MATERIAL_MASS
+from ...search.tuning import MATERIAL_MASS
 from ...support.arrays import Array
 from . import tuning
 from .design import Design
-from .pulsar_integral import Pool, PulsarIntegral
+from .pulsar_integral import Pool, PulsarIntegral, is_light
+from .surveying import resurveyed
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +78,14 @@ def first_fit_task(pulsar: PulsarIntegral, start: Start) -> FirstFit:
         if _checked(pulsar, design, leads, probes, rng).missed < MATERIAL_MASS:
             return FirstFit(design, leads, True)
 
-    near = Axes.through(leads[0], pulsar.target(probes)).sample(len(z), tuning.START_POWER, rng)
-    z = np.vstack([z, near]) if z.shape[1] <= FEW_DIMENSIONS else near
-    design = Design(Cover.fit(z, np.ones(len(z)), rng, leading=leading), count, repeats, tuning.FIRST_PICKS, z, z)
+    axes = Axes.through(leads[0], pulsar.target(probes))
+    broad, survey = axes.sample(len(z), tuning.START_POWER, rng), None
+    if is_light(term):
+        z = np.vstack([z, broad])
+    else:
+        z, survey = axes.sample(4 * count, tuning.SURVEY_START_POWER, rng), Survey.about(broad)
+    proposal = Cover.fit(z, np.ones(len(z)), rng, leading=leading)
+    design = Design(proposal, count, repeats, tuning.FIRST_PICKS, z, z, survey)
     checked = _checked(pulsar, _adapted(pulsar, design, probes, rng), leads, probes, rng)
     if checked.missed > MATERIAL_MASS:
         return FirstFit(_adapted(pulsar, checked.design, probes, rng), leads, False)
@@ -95,6 +102,8 @@ def check_task(pulsar: PulsarIntegral, design: Design, leads: Array, probes: Arr
 def first_sizes(term: Term, least_count: int) -> tuple[int, int]:
     """Slow points in a pool, a power of two as Sobol sets need; and fast points for each."""
     repeats = tuning.REPEATS if term.fast_names else 1
+    if not is_light(term):
+        return 2 ** round(np.log2(tuning.SURVEYED_PER_DIMENSION * len(term.own_names))), repeats
     for_slow = tuning.POINTS_PER_DIMENSION * len(term.slow_names)
     for_all = tuning.POINTS_PER_DIMENSION * len(term.own_names) / repeats
     # With no fast points to add to them, twice as many slow ones.
@@ -103,6 +112,8 @@ def first_sizes(term: Term, least_count: int) -> tuple[int, int]:
 
 
 def _adapted(pulsar: PulsarIntegral, design: Design, probes: Array, rng: np.random.Generator) -> Design:
+    if design.survey:
+        return _surveyed(pulsar, design, design.survey, probes, rng)
     state = Adaptation(design.proposal)
     goal = AdaptationGoal(tuning.FIRST_EFFICIENCY, max_growth=tuning.FIRST_GROWTH)
     while not state.pace.finished:
@@ -111,6 +122,35 @@ def _adapted(pulsar: PulsarIntegral, design: Design, probes: Array, rng: np.rand
         state = state.after(Round.of(pool.z, _flattened(pulsar, pool, probes), state.pace), goal, rng)
     count = design.slow_count * min(state.pace.growth, tuning.KEPT_GROWTH)
     return _design(state.proposal, count, design.repeats, *state.draws(), rng)
+
+
+def _surveyed(
+    pulsar: PulsarIntegral, design: Design, survey: Survey, probes: Array, rng: np.random.Generator
+) -> Design:
+    """`_adapted` for many parameters, where every round also refits the proposal's field."""
+    state = Adaptation(design.proposal)
+    efficiencies: list[float] = []
+    while not is_surveyed(efficiencies, design.slow_count, tuning.SURVEY_ROUNDS[bool(pulsar.outer_place)]):
+        drawn = replace(design, proposal=state.proposal, repeats=1)
+        pool = pulsar.draw(drawn, probes, None, rng)
+        log_weights = pool.log_weights + pulsar.mean_population(pool.theta, probes)
+        efficiencies.append(effective_size(log_weights) / len(pool.z))
+        state = state.after(Round.of(pool.z, _flattened(pulsar, pool, probes), Pace()), AdaptationGoal(), rng)
+        proposal, survey = resurveyed(pulsar, replace(drawn, survey=survey), pool, state.proposal, probes, 0.0, rng)
+        state = replace(state, proposal=proposal)
+    return replace(_design(state.proposal, design.slow_count, design.repeats, *state.draws(), rng), survey=survey)
+
+
+def is_surveyed(efficiencies: Sequence[float], size: int, rounds: tuple[int, int]) -> bool:
+    """Whether to stop after rounds of `size` draws with these efficiencies, given the least and most `rounds`.
+
+    It stops once the estimate would cost no more than has been spent: further rounds could at most halve the total.
+    """
+    least, most = rounds
+    if len(efficiencies) < least:
+        return False
+    spent, typical = size * len(efficiencies), np.median(efficiencies[-3:])
+    return bool(spent * typical >= tuning.SURVEY_ESS) or len(efficiencies) >= most
 
 
 def _design(proposal: Cover, count: int, repeats: int, z: Array, weights: Array, rng: np.random.Generator) -> Design:

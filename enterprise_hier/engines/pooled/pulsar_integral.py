@@ -183,11 +183,12 @@ class PulsarIntegral:
         rows, each = np.repeat(np.arange(count), len(anchors)), np.tile(np.arange(len(anchors)), count)
         return common.log_likelihood(remainders, rows, anchors, each, self.device).reshape(count, -1)
 
-    def mean_population(self, theta: Array, probes: Array) -> Array:
-        """ln π(θ|Λ) averaged over the probes."""
+    def mean_population(self, theta: Array, probes: Array, log_norms: Array | float = 0.0) -> Array:
+        """ln π(θ|Λ) averaged over the probes, each divided by its norm."""
         natural, statistics, dense = self._tables(theta, probes)
         with np.errstate(all="ignore"):
             table = sum((table(slice(None)) for table in dense), natural @ statistics.T)
+            table -= np.reshape(log_norms, (-1, 1))
             top = np.maximum(table.max(axis=0), IMPOSSIBLE)
             return np.log(np.exp(table - top, dtype=np.float32).mean(axis=0, dtype=float)) + top
 
@@ -227,6 +228,11 @@ class PulsarIntegral:
         slow = rng.permutation(sobol(len(self.term.slow_names), design.slow_count))
         fast = sobol(len(self.term.fast_names), design.slow_count * design.repeats)
         return np.hstack([np.repeat(slow, design.repeats, axis=0), fast])
+
+
+def is_light(term: Term) -> bool:
+    """Whether a pulsar has so few parameters that weighted draws suffice to fit its proposal."""
+    return len(term.own_names) <= tuning.MAX_LIGHT_PULSAR
 
 
 def _guide(at_anchors: Array, log_base: Array) -> Array:

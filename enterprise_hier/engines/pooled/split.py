@@ -9,13 +9,14 @@ import numpy as np
 
 from ...execution.runner import Parcel, Runner, Task
 from ...importance.chart import Chart
+from ...importance.ridges import straightened
 from ...likelihood.array import ArrayLikelihood
 from ...likelihood.remainders import Remainders
 from ...priors.hierarchy import Hierarchy
 from ...support.arrays import Array, Index, chunks, positions
 from ..engine import Job
 from . import tuning
-from .pulsar_integral import PulsarIntegral
+from .pulsar_integral import PulsarIntegral, is_light
 
 Output = TypeVar("Output")
 
@@ -53,7 +54,7 @@ class Split:
         parcels = []
         for term in likelihood.terms:
             factors = tuple(part for factor in prior.factors if (part := factor.restricted(term.own_names)).members)
-            chart = Chart.of(prior, draws, term.own_names)
+            chart = straightened(Chart.of(prior, draws, term.own_names), term.ridges, prior)
             reduce = partial(term.reduce, device=job.device)
             integral = PulsarIntegral(term, chart, factors, outer_place, job.layout(term.own_names), job.device, reduce)
             parcels.append(Parcel(term.pulsar, integral))
@@ -70,10 +71,10 @@ class Split:
     ) -> list[Output]:
         """`function(pulsar, *arguments)` for each call, which is a pulsar's place and the arguments.
 
-        A light pulsar's call is one task. A heavy one's runs here and sends out its likelihoods in pieces,
-        so that one pulsar uses every worker, shows progress, and loses little to a kill.
+        Each call is one task, unless its pulsar is heavy. That one's runs here and sends out its likelihoods
+        in pieces, so that one pulsar uses every worker, shows progress, and loses little to a kill.
         """
-        heavy = [len(self.own[p]) > tuning.MAX_LIGHT_PULSAR for p, _ in calls]
+        heavy = [self._is_heavy(p) for p, _ in calls]
         tasks = [
             Task(function, self.parcels[p], given) for (p, given), own in zip(calls, heavy, strict=True) if not own
         ]
@@ -82,6 +83,11 @@ class Split:
         for (p, given), own in zip(calls, heavy, strict=True):
             outputs.append(function(self._spread(p, stage), *given) if own else next(light))
         return outputs
+
+    def _is_heavy(self, p: int) -> bool:
+        term = self.likelihood.terms[p]
+        is_dear = len(term.whole[1].columns) > tuning.MAX_CHEAP_COLUMNS
+        return not is_light(term) and (is_dear or len(self.own) < tuning.ENOUGH_PULSARS)
 
     def _spread(self, p: int, stage: str) -> PulsarIntegral:
         parcel = self.parcels[p]

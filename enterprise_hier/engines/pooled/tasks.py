@@ -8,6 +8,7 @@ from ...support.arrays import Array
 from . import tuning
 from .design import Design, picks_needed
 from .pulsar_integral import Integrals, Pool, PulsarIntegral
+from .surveying import resurveyed
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +81,10 @@ def rehearsal_task(pulsar: PulsarIntegral, request: Request, allowed_variance: f
     if not pulsar.term.own_names or not hits.any():
         return Rehearsed(contribution, design)
     design = design.refitted(pool.z, hits, rng)
+    if design.survey and request.kept is None:
+        log_norms = _log_norms(pulsar, pool, request.probes, rng)
+        proposal, survey = resurveyed(pulsar, request.design, pool, design.proposal, request.probes, log_norms, rng)
+        design = replace(design, proposal=proposal, survey=survey)
     # Picks from a kept pool are free of noise, which says nothing of those to come.
     if request.kept is None:
         design = replace(design, picks=picks_needed(design.picks, _picking_variance(at_probes), allowed_variance))
@@ -123,6 +128,13 @@ def _contribution(
         failures=pool.failures + at_outer.failures,
     )
     return contribution, at_probes
+
+
+def _log_norms(pulsar: PulsarIntegral, pool: Pool, probes: Array, rng: np.random.Generator) -> Array:
+    """ln of the guide's sum at each probe, less their median. Divided by those, all probes count equally."""
+    log_sums = pulsar.integrate(replace(pool, remainders=None), probes, 1, rng).log_likelihood
+    finite = np.isfinite(log_sums)
+    return np.where(finite, log_sums - np.median(log_sums[finite]), np.inf)
 
 
 def _picking_variance(at_probes: Integrals) -> float:

@@ -5,7 +5,7 @@ They decide how long a run takes and when it is refused. The estimate is unbiase
 
 # --- Limits ---
 #: Beyond these dimensions no fitted proposal keeps its weights efficient: for one pulsar, and for (Λ, c).
-MAX_OWN, MAX_OUTER = 100, 80
+MAX_OWN, MAX_OUTER = 160, 80
 #: Far above what any model needs; more would only exhaust the memory.
 MAX_BATCHES, MAX_BATCH_SIZE = 10_000, 2**20
 
@@ -27,9 +27,18 @@ FIRST_GROWTH, KEPT_GROWTH = 4, 2
 ARRAY_GENERATIONS, LEAST_GENERATIONS = 24, 8
 #: The first proposal follows the slices through the search's best point, raised to this power: a slice is narrower
 #: than a marginal.
-START_POWER = 0.5
-#: With more parameters than this, one pool takes so long that it is split into tasks of this many points.
-MAX_LIGHT_PULSAR, POINTS_PER_TASK = 12, 128
+START_POWER, SURVEY_START_POWER = 0.5, 0.75
+#: With more parameters than this, a pulsar's proposal gets a field.
+MAX_LIGHT_PULSAR = 12
+#: Its likelihoods are then split into tasks of this many points, if it has more columns than the second figure (its
+#: first fit would take minutes), or if there are fewer pulsars than the third to keep the workers busy.
+POINTS_PER_TASK, MAX_CHEAP_COLUMNS, ENOUGH_PULSARS = 96, 400, 8
+#: Its first rounds are fitted by regression, which needs only this many points for each dimension.
+SURVEYED_PER_DIMENSION = 36
+#: They end once as many draws again would be worth this many effective ones.
+SURVEY_ESS = 1200
+#: Their least and greatest number: with no outer parameter, and where the array's rounds will refit the field anyway.
+SURVEY_ROUNDS = ((5, 20), (3, 4))
 #: The array is adapted again, at most this often, if a pulsar's pools missed this share of its latest posterior.
 #: A smaller share moves the outer posterior too little to matter to a proposal.
 MAX_RECHECKS, READAPTED_MASS = 3, 0.2
