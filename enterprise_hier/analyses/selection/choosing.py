@@ -36,11 +36,13 @@ class Evidences:
         """So taking any signal out of the chosen model costs at least `threshold`, and adding one gains less."""
         return int(np.argmax(self.scores(threshold)))
 
-    def close_calls(self, threshold: float) -> list[int]:
-        """The candidates that are within two standard errors of being chosen instead."""
-        scores, best = self.scores(threshold), self.chosen(threshold)
-        near = scores[best] - scores < 2 * np.hypot(self.errors, self.errors[best])
-        return [int(k) for k in np.flatnonzero(near) if k != best]
+    def runner_up(self, threshold: float) -> tuple[int, Factor] | None:
+        """The candidate that comes nearest to being chosen instead, and the ln Z that it lacks for that."""
+        scores = self.scores(threshold)
+        if len(scores) == 1:
+            return None
+        best, second = map(int, np.argsort(-scores, kind="stable")[:2])
+        return second, Factor(float(scores[best] - scores[second]), self.against(best, second).error)
 
     def against(self, candidate: int, other: int) -> Factor:
         error = 0.0 if candidate == other else np.hypot(self.errors[candidate], self.errors[other])

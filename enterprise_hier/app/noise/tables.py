@@ -24,11 +24,11 @@ def model_rows(records: Records, threshold: float) -> Rows:
     signals, rows = _optional_signals(records), []
     for pulsar, record in records.items():
         evidences = record.evidences
-        rivals = [in_words(evidences.choices[k]) for k in evidences.close_calls(threshold)]
-        chosen = in_words(evidences.choices[record.chosen]) + "".join(f"; or {rival}" for rival in rivals)
+        chosen, (rival, margin) = in_words(evidences.choices[record.chosen]), _next_best(record, threshold)
+        next_best = f"{rival}, by {_written(margin)}" if margin else ""
         p_value = "" if record.p_value is None else f"{record.p_value:.2g}"
-        rows.append([pulsar, chosen, *(_written(evidences.for_signal(signal)) for signal in signals), p_value])
-    return rows, ["pulsar", "chosen", *(f"ln B, {signal}" for signal in signals), "p of the fit"]
+        rows.append([pulsar, chosen, next_best, *(_written(evidences.for_signal(signal)) for signal in signals), p_value])
+    return rows, ["pulsar", "chosen", "next best", *(f"ln B, {signal}" for signal in signals), "p of the fit"]
 
 
 def candidate_rows(record: PulsarRecord, threshold: float) -> Rows:
@@ -47,11 +47,11 @@ def models_csv(records: Records, failures: Mapping[str, str], threshold: float) 
     for pulsar, record in records.items():
         own, evidences = record.candidates[record.chosen], record.evidences
         factors = [number for signal in signals for number in evidences.for_signal(signal) or (None, None)]
-        is_close = bool(evidences.close_calls(threshold))
+        rival, margin = _next_best(record, threshold)
         row = [pulsar, in_words(own.choices), own.log_evidence, own.log_evidence_error, *factors]
-        rows.append([*row, is_close, record.p_value, None])
+        rows.append([*row, rival, margin and margin.value, record.p_value, None])
     of_signals = [f"{signal}_{column}" for signal in signals for column in ("log_bayes_factor", "error")]
-    headers = ["pulsar", "chosen", "log_evidence", "error", *of_signals, "close_call", "p_value", "failure"]
+    headers = ["pulsar", "chosen", "log_evidence", "error", *of_signals, "next_best", "margin", "p_value", "failure"]
     rows += [[pulsar, *[None] * (len(headers) - 2), reason] for pulsar, reason in failures.items()]
     return _csv([headers, *rows])
 
@@ -64,6 +64,11 @@ def candidates_csv(records: Records) -> str:
             row = [pulsar, in_words(own.choices), k == record.chosen, own.log_evidence, own.log_evidence_error]
             rows.append([*row, *record.evidences.against(k, record.chosen)])
     return _csv([headers, *rows])
+
+
+def _next_best(record: PulsarRecord, threshold: float) -> tuple[str, Factor | None]:
+    found = record.evidences.runner_up(threshold)
+    return (in_words(record.candidates[found[0]].choices), found[1]) if found else ("", None)
 
 
 def _optional_signals(records: Records) -> list[str]:

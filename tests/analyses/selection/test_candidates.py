@@ -140,4 +140,5 @@ def test_a_signals_bayes_factor_averages_over_the_other_choices():
     assert evidences.for_signal("a").value == pytest.approx(np.log((8 + 48 / 2) / (1 + 6 / 2)))
     assert evidences.for_signal("b").value == pytest.approx(np.log((3 + 24) / (1 + 8)))
     assert evidences.for_signal("c") is None
-    assert (evidences.close_calls(0), evidences.close_calls(np.log(4))) == ([], [3])
+    second, margin = evidences.runner_up(np.log(3))
+    assert (second, *margin) == pytest.approx((3, np.log(4 / 3), 0.1 * np.sqrt(2)))
