@@ -27,7 +27,9 @@ def model_rows(records: Records, threshold: float) -> Rows:
         chosen, (rival, margin) = in_words(evidences.choices[record.chosen]), _next_best(record, threshold)
         next_best = f"{rival}, by {_written(margin)}" if margin else ""
         p_value = "" if record.p_value is None else f"{record.p_value:.2g}"
-        rows.append([pulsar, chosen, next_best, *(_written(evidences.for_signal(signal)) for signal in signals), p_value])
+        rows.append(
+            [pulsar, chosen, next_best, *(_written(evidences.for_signal(signal)) for signal in signals), p_value]
+        )
     return rows, ["pulsar", "chosen", "next best", *(f"ln B, {signal}" for signal in signals), "p of the fit"]
 
 
