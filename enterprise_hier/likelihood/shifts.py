@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..support.arrays import Array, Index
-from .grams import Gram
+from .grams import Gram, Ridge
 from .kernels import mirrored
 from .spectra import Block, Process
 
@@ -55,6 +55,10 @@ class ShiftedGram(Gram):
 
     def select(self, columns: Index) -> "ShiftedGram":
         return ShiftedGram(self.inner.select(self._with_delays(columns)), len(columns), self.delay_names)
+
+    @property
+    def ridges(self) -> list[Ridge]:
+        return self.inner.ridges
 
     def within(self, tolerance: float) -> "ShiftedGram":
         return ShiftedGram(self.inner.within(tolerance), self.size, self.delay_names)
