@@ -34,11 +34,14 @@ POINTS_PER_TURN = 8
 LEAST_TURNS = 6
 #: Changes of ln p under this may be rounding.
 ROUNDING = 1e-6
-#: Random values of the whole signal tried for each turn. That allows for a needle's width in amplitude and phase,
-#: and for turns that crowd at one end of a logarithmic prior.
-DRAWS_PER_TURN = 64
-#: The longest scan, and the most draws for one signal.
-MAX_SCAN, MAX_SIGNAL_DRAWS = 2**15, 2**19
+#: Random values of the whole signal tried for each turn, in each of two passes. That allows for a needle's width in
+#: amplitude and phase.
+DRAWS_PER_TURN = 48
+#: This share of them is spread evenly over a prior. The rest follow the turns or, in the second pass, this many of the
+#: first one's best places.
+EVEN_SHARE, GUIDING_NEEDLES = 0.3, 12
+#: The longest scan, and the most draws in one pass.
+MAX_SCAN, MAX_SIGNAL_DRAWS = 2**15, 2**18
 #: The best draws of this many separate places are climbed, for this many rounds.
 NEEDLES, NEEDLE_ROUNDS = 48, 5
 
