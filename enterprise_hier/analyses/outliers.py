@@ -1,5 +1,7 @@
 """Which pulsars do not fit their population."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,32 +49,49 @@ def leave_one_out(result: Result, model: Model) -> LeaveOneOut:
     if result.records.description.prior.factors and not has_same_prior(result, model):
         raise InputError("leave_one_out needs the model that the result was sampled from.")
     p_values: dict[str, float] = {}
-    for factor in prior.factors:
-        if factor.parents and len(factor.members) > 2:
-            below = _predictive_quantiles(result, prior, factor, rng).ravel()
-            p_values |= dict(zip(factor.names, (2 * np.minimum(below, 1 - below)).clip(0, 1).tolist(), strict=True))
+    for factors in _by_hyperparameters(prior):
+        if sum(len(factor.members) for factor in factors) > 2:
+            names = [name for factor in factors for name in factor.names]
+            below = _predictive_quantiles(result, prior, factors, rng).ravel()
+            p_values |= dict(zip(names, (2 * np.minimum(below, 1 - below)).clip(0, 1).tolist(), strict=True))
     if not p_values:
         raise InputError("leave_one_out needs a population with hyperparameters and at least three members.")
     odd = [model.owners.get(name) or name for name, p in p_values.items() if p < FALSE_ALARM / len(p_values)]
     return LeaveOneOut(p_values, list(dict.fromkeys(odd)))
 
 
-def _predictive_quantiles(result: Result, prior: Hierarchy, factor: Factor, rng: np.random.Generator) -> Array:
-    population, count = factor.population, len(factor.members)
-    hyper, log_base = _hyper_draws(result, prior, factor, rng)
-    theta = np.column_stack([result.draws(name)[:POSTERIOR_DRAWS] for name in factor.names])
-    predicted = None if population.dim == 1 else _predicted(factor, hyper, len(log_base), rng)
-    total = np.zeros((count, population.dim))
-    for row in theta:
-        x = row if predicted is None else row.reshape(count, -1)
-        with np.errstate(all="ignore"):
-            each = np.maximum(population.log_prob(x, **hyper), -1e6)
-            below = (
-                population.cdf(x, **hyper)[..., None] if predicted is None else (predicted < x[:, None]).mean(axis=2)
-            )
+def _by_hyperparameters(prior: Hierarchy) -> list[list[Factor]]:
+    """The factors of each population: one, or one for each member if it holds a value for each."""
+    found = defaultdict(list)
+    for factor in prior.factors:
+        if factor.parents:
+            found[factor.population.dim, *factor.hyper.items()].append(factor)
+    return list(found.values())
+
+
+def _predictive_quantiles(
+    result: Result, prior: Hierarchy, factors: Sequence[Factor], rng: np.random.Generator
+) -> Array:
+    """Where each member stands in what the others predict for it, shape (members, dim)."""
+    hyper, log_base = _hyper_draws(result, prior, factors[0], rng)
+    predicted = [None if f.population.dim == 1 else _predicted(f, hyper, len(log_base), rng) for f in factors]
+    thetas = [np.column_stack([result.draws(name)[:POSTERIOR_DRAWS] for name in f.names]) for f in factors]
+    quantiles = []
+    for rows in zip(*thetas, strict=True):
+        found = [_standing(*own, hyper) for own in zip(factors, rows, predicted, strict=True)]
+        each, below = (np.concatenate(parts, axis=1) for parts in zip(*found, strict=True))
         log_weights = (log_base + each.sum(axis=1))[:, None] - each
-        total += np.einsum("kp,kpd->pd", np.exp(log_weights - log_sum_exp(log_weights, axis=0)), below)
-    return total / len(theta)
+        quantiles.append(np.einsum("kp,kpd->pd", np.exp(log_weights - log_sum_exp(log_weights, axis=0)), below))
+    return np.mean(quantiles, axis=0)
+
+
+def _standing(factor: Factor, values: Array, predicted: Array | None, hyper: dict) -> tuple[Array, Array]:
+    """The members' log densities (rows, members) and quantiles (rows, members, dim) under each row of `hyper`."""
+    population = factor.population
+    x = values if predicted is None else values.reshape(len(factor.members), -1)
+    with np.errstate(all="ignore"):
+        below = population.cdf(x, **hyper)[..., None] if predicted is None else (predicted < x[:, None]).mean(axis=2)
+        return np.maximum(population.log_prob(x, **hyper), -1e6), below
 
 
 def _predicted(factor: Factor, hyper: dict, rows: int, rng: np.random.Generator) -> Array:

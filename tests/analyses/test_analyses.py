@@ -12,6 +12,7 @@ from benchmarks.models import assemble, powerlaw, white
 from .. import cases
 from ..cases import AMPLITUDE, QUIET, with_mu
 from ..engines.test_engines import POPULATIONS
+from ..populations.test_own_populations import Sloped
 
 MU = "red_noise_log10_A_mu"
 
@@ -74,6 +75,22 @@ def test_leave_one_out_names_the_planted_outlier_alone():
             eh.leave_one_out(eh.sample(model, sampler=eh.Pooled(4, 1024), ess=200, seed=1, **QUIET), model).outliers
             == expected
         )
+
+
+def test_leave_one_out_checks_a_population_with_a_value_for_each_pulsar():
+    """`Sloped` is split into a factor for each pulsar. The same population as a `Trend` is one factor."""
+    psrs, values = sorted(cases.array_pulsars(), key=lambda psr: psr.name), np.array([-1.0, 0.0, 2.0])
+    trend = eh.Trend(Normal(-14, 1), Normal(0, 0.3), dict(zip((psr.name for psr in psrs), values, strict=True)))
+    stock = eh.Model(cases.red_pta(psrs), {AMPLITUDE: eh.NormalPopulation(trend, 0.5, (-np.inf, np.inf))})
+    own = stock.with_populations({AMPLITUDE: Sloped(Normal(-14, 1), Normal(0, 0.3), values)})
+    found = []
+    for model in (stock, own):
+        draws = stock.sample_prior(200, seed=1)
+        draws[:, 2:] = [-13.0, -14.5, -13.5]
+        chain = eh.Result(dict(zip(model.names, draws.T, strict=True)), np.nan, np.nan, 200)
+        found.append(eh.leave_one_out(chain, model).p_values)
+    assert len(found[0]) == 3
+    assert found[1] == pytest.approx(found[0], abs=1e-6)
 
 
 def test_the_plots_show_the_results_numbers(array_result):
