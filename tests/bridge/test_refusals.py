@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from enterprise.signals import gp_priors, parameter
+from enterprise.signals import gp_priors, gp_signals, parameter, selections
 from enterprise.signals.parameter import Normal, Uniform
 from scipy import stats
 
@@ -104,3 +104,11 @@ def test_nessais_model_refuses_what_it_cannot_give():
     model = NessaiModel(prior, prior.names, lambda x: np.zeros(len(x)))
     with pytest.raises(NotImplementedError, match="no map to the unit cube"):
         model.to_unit_hypercube(None)
+
+
+def test_basis_ecorr_with_no_epoch_is_refused_by_name():
+    psr = cases.pulsar(0)
+    lone = selections.Selection(lambda toas: {"lone": np.arange(len(toas)) % 2 == 0})
+    model = signals(span([psr]), 2, 0) + gp_signals.EcorrBasisModel(Uniform(-9, -5), selection=lone)
+    with pytest.raises(eh.InputError, match=r"basis_ecorr of .* no two of the TOAs"):
+        eh.Model(assemble([psr], model))

@@ -40,7 +40,14 @@ def check_settings(pta: Any) -> None:
 def check_bases(collection: Any) -> None:
     """The same for bases as built, since a user's function declares no size. Enterprise has yet to combine them."""
     bases = {signal: signal.get_basis() for signal in collection._signals}
-    _check_columns(collection, {signal: basis.shape[1] for signal, basis in bases.items() if basis is not None})
+    counts = {signal: basis.shape[1] for signal, basis in bases.items() if basis is not None}
+    for signal in (signal for signal, count in counts.items() if not count):
+        cause = ": no two of the TOAs that it selects share an epoch" if "ecorr" in signal.signal_name else ""
+        raise InputError(
+            f"The signal {signal.signal_id} of {collection.psrname} has no columns{cause}. "
+            "Enterprise cannot evaluate that. Leave it out of this pulsar's model, where it would change nothing."
+        )
+    _check_columns(collection, counts)
 
 
 def check_joint_columns(count: int, what: str) -> None:
