@@ -1,5 +1,6 @@
 """What a result records of its model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -127,3 +128,8 @@ class Description(Record):
     fingerprints: Fingerprints | None = None
     run: RunFacts | None = None
     optional: dict[str, list[str]] | None = None
+
+    def with_vectors(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """`values` by name, and each vector whole beside its entries, since Enterprise reads only that."""
+        wholes = {vector: [values[f"{vector}_{i}"] for i in range(size)] for vector, size in self.vectors.items()}
+        return {**values, **wholes}

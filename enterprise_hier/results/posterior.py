@@ -171,6 +171,4 @@ class Posterior:
                 medians[name] = float(np.median(draws))
             elif name == amplitude:
                 medians[name] = OptionalPopulation.ABSENT
-        for vector, size in self.records.description.vectors.items():
-            medians[vector] = [medians[f"{vector}_{i}"] for i in range(size)]
-        return medians
+        return self.records.description.with_vectors(medians)

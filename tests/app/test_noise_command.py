@@ -152,12 +152,12 @@ def test_only_what_is_missing_or_changed_is_fitted_again(again, fitted, capsys):
     assert noise(again) == 2
     assert "--overwrite" in capsys.readouterr().err
     # As a kill leaves it.
-    (again / "out" / ".unfinished").touch()
+    NoiseFolder(again / "out").begin()
     (again / "out" / "pulsars" / QUIET / "evidences.json").write_text("{")
     assert noise(again) == 0
     assert (fitted, (again / "out" / "candidates.csv").read_text()) == ([QUIET], before)
 
-    (again / "out" / ".unfinished").touch()
+    NoiseFolder(again / "out").begin()
     assert noise(again, "--seed", "2") == 2
     assert noise(again, "--overwrite", "--threshold", "-5") == 0
     assert fitted == [QUIET, QUIET]
@@ -172,7 +172,13 @@ def test_a_failure_costs_no_other_pulsar(again, fitted, capsys):
     assert [row["pulsar"] for row in rows(again) if row["failure"]] == [OTHER]
     assert set(model_of(again / "out" / "array.toml").data) == {LOUD, QUIET}
     assert "LEFT OUT" in (again / "out" / "array.toml").read_text(encoding="utf-8")
-    assert noise(write(again)) == 0
+    array = again / "out" / "array.toml"
+    written = array.read_bytes()
+    array.write_bytes(written + b"# mine")
+    assert noise(write(again)) == 2
+    assert "array.toml has been edited" in capsys.readouterr().err
+    array.write_bytes(written)
+    assert noise(again) == 0
     assert fitted == [OTHER]
 
 
@@ -212,6 +218,32 @@ def test_populations_decide_what_stays_open_in_the_array(again, fitted):
     assert signals["pulsars"][QUIET] == {"red_noise": {"components": 6, "gamma": 3}}
 
 
+def test_an_optional_population_keeps_any_amplitudes_signal_and_ignored_keys_stay_out(tmp_path):
+    dip = f"{QUIET}_expd-2.0_56000_56100_t0"
+    normal = CONFIG[CONFIG.index("[populations") : CONFIG.index("[sampling]")]
+    optional = '[populations."*_Amp"]\nfamily = "optional"\nshare = 0.5\n'
+    optional += 'population = { family = "uniform", lower = -9, upper = -5 }\n'
+    changes = [
+        ('equad = "temponest"', 'noise = "noise.json"\nignore_noise = "*expd*"'),
+        ('white_noise = "free"\nred_noise =', "dip.stored = true\nannual_dm = { optional = true, phase = 1 }\n#"),
+        (normal, optional),
+    ]
+    (tmp_path / "noise.json").write_text(json.dumps(PSRS[2].noisedict | {dip: 56050}))
+    assert noise(write(tmp_path, *changes, psrs=PSRS[2:])) == 0
+    assert rows(tmp_path)[0]["chosen"] == "no optional signal"
+    assert model_of(tmp_path / "out" / "array.toml").names == [f"{QUIET}_annual_dm_log10_Amp", "gw_log10_A"]
+
+
+def test_a_free_spectrum_is_kept_and_stands_whole_in_both_dictionaries(tmp_path, fitted):
+    spectrum = ("optional = true, components = 6, gamma = 3", 'components = 2, spectrum = "free"')
+    write(tmp_path, spectrum, ('white_noise = "free"', ""), psrs=PSRS[:1])
+    assert noise(tmp_path) == noise(tmp_path, "--overwrite") == 0
+    assert fitted == [LOUD]
+    for name in ("best", "medians"):
+        values, vector = json.loads((tmp_path / "out" / f"{name}.json").read_text()), f"{LOUD}_red_noise_log10_rho"
+        assert values[vector] == [values[f"{vector}_0"], values[f"{vector}_1"]]
+
+
 def test_several_signals_under_one_key_keep_their_names(tmp_path):
     several = (
         "red_noise = [{ optional = true, components = 2, gamma = 0, log10_A = -25 }, { components = 6, gamma = 3 }]"
@@ -249,6 +281,8 @@ def test_several_signals_under_one_key_keep_their_names(tmp_path):
         ("noise", ("components = 6", f"components = {list(range(1, 65))}"), "65 candidate models"),
         ("noise", ("[sampling]", "[noise]\nthreshold = nan\n[sampling]"), "finite"),
         ("noise", ("ess = 100", "ess = 1"), "ess must be"),
+        ("noise", ('family = "normal"', "family = 3"), "family must be"),
+        ("noise", ("seed = 1", "settings = { pools = 1 }"), "needs sampler"),
     ],
 )
 def test_refusals(tmp_path, capsys, action, change, message):
@@ -260,7 +294,21 @@ def test_refusals(tmp_path, capsys, action, change, message):
 
 def test_check_lists_the_candidates(finished, capsys):
     assert cli.main(["check", str(finished / "run.toml")]) == 0
-    assert f"{LOUD}: 2 (red_noise: no, yes)" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert f"{LOUD}: 2 (red_noise: no, yes)" in said
+    assert "red_noise (all 3 pulsars): 6 frequencies from" in said
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ([("*_red_noise_log10_A", "*_red_noise_log10A")], "matches no free parameter"),
+        ([('"free"', '"fixed"'), ("[signals]", 'ignore_noise = "*"\n[signals]')], "has no efac"),
+    ],
+)
+def test_check_finds_what_would_fail_later(tmp_path, capsys, changes, message):
+    assert cli.main(["check", str(write(tmp_path, *changes, psrs=PSRS[:1]) / "run.toml")]) == 2
+    assert message in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", ["..", "../x", "/etc", "a\\b"])

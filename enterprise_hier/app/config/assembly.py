@@ -49,7 +49,7 @@ def assemble(
     collections, notes, constants = [], {}, {}
     for psr in psrs:
         stored = getattr(psr, "noisedict", None) or {}
-        values = _not_ignored(stored if noise is None else noise, data.ignore_noise)
+        values = not_ignored(stored if noise is None else noise, data.ignore_noise)
         site = Site(psr, psrs, array_span, signals.bands, noise={**stored, **values})
         white = _white(site, signals, _white_entries(psr, signals, values, sharing), data.equad)
         parts = [*white.parts, *_parts(site, signals, common=False), *common]
@@ -77,7 +77,7 @@ def check_names(psrs: Sequence[Any], signals: Signals) -> None:
             )
 
 
-def _not_ignored(values: Mapping[str, Any], patterns: Sequence[str]) -> dict[str, Any]:
+def not_ignored(values: Mapping[str, Any], patterns: Sequence[str]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if not any(fnmatchcase(key, p) for p in patterns)}
 
 

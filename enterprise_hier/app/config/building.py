@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import runpy
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -67,9 +67,14 @@ def build_model(config: Config, folder: Path) -> Built:
     """Paths are relative to `folder`."""
     # Reading the pulsars is slow, so it waits until the populations are checked, unless a trend needs them.
     assembly = cache(partial(_assembly, config, folder))
-    catalogue = Catalogue(folder, lambda: pulsars_of(assembly().pta), config.data.pulsars if config.data else ())
-    populations = dict(_selected_population(key, table, catalogue) for key, table in config.populations.items())
+    populations = build_populations(config, folder, lambda: pulsars_of(assembly().pta))
     return Built(Model(assembly().pta, populations, same_pulsar=config.same_pulsar), assembly().notes)
+
+
+def build_populations(config: Config, folder: Path, pulsars: Callable[[], Sequence[Any]]) -> dict[Select, Population]:
+    """`pulsars` is called only if a trend reads their properties."""
+    catalogue = Catalogue(folder, pulsars, config.data.pulsars if config.data else ())
+    return dict(_selected_population(key, table, catalogue) for key, table in config.populations.items())
 
 
 def build_sampler(sampling: Sampling) -> str | Engine:

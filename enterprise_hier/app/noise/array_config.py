@@ -50,7 +50,7 @@ def array_config(
     choices = {pulsar: _array_choices(record, populations, threshold) for pulsar, record in records.items()}
     if averaged := [pulsar for pulsar, own in records.items() if choices[pulsar] != own.candidates[own.chosen].choices]:
         notes.append(f"An optional population decides on signals that were not chosen for {', '.join(averaged)}.")
-    _choose_signals(config["signals"], menus, choices)
+    choose_signals(config["signals"], menus, choices)
     for key in _idle_populations(populations, records, choices):
         notes.append(f"The population {key} is left out, because no pulsar's chosen model has its parameters.")
         del populations[key]
@@ -73,8 +73,9 @@ def array_config(
 def _array_choices(record: PulsarRecord, populations: Mapping[str, Plain], threshold: float) -> Choices:
     """The chosen model, with any signal on which an optional population is to decide."""
     chosen, evidences = record.candidates[record.chosen].choices, record.evidences
-    optional = {key: table for key, table in populations.items() if table.get("family") == "optional"}
-    names = {label: {record.pulsar: [f"{record.pulsar}_{label}_log10_A"]} for label in chosen}
+    # Of several patterns, the first is the amplitude's.
+    optional = {key.split(",")[0]: table for key, table in populations.items() if table.get("family") == "optional"}
+    names = {label: {record.pulsar: _brought_by(label, record)} for label in chosen}
     wanted = [label for label in chosen if any(_governed(*each, names[label]) for each in optional.items())]
 
     def serves(own: Choices) -> bool:
@@ -84,7 +85,13 @@ def _array_choices(record: PulsarRecord, populations: Mapping[str, Plain], thres
     return evidences.choices[int(np.argmax(scores))]
 
 
-def _choose_signals(signals: Plain, menus: Mapping[str, Menu], choices: Mapping[str, Choices]) -> None:
+def _brought_by(label: str, record: PulsarRecord) -> set[str]:
+    """The parameters that no candidate has without this signal; none if it is not optional."""
+    without = [set(own.parameters) for own in record.candidates if own.choices[label] is None]
+    return {name for own in record.candidates for name in own.parameters}.difference(*without) if without else set()
+
+
+def choose_signals(signals: Plain, menus: Mapping[str, Menu], choices: Mapping[str, Choices]) -> None:
     """Put each pulsar's own choice in the place of every key that leaves one open."""
     own_tables = signals.pop("pulsars", {})
     open_for_all = [key for key in OWN_KEYS if _is_open(signals.get(key))]

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...bridge.reading.hierarchy import read_prior
+from ...bridge.reading.source import Source
 from ...engines.sampling import check_ess_and_seed
 from ...errors import InputError, SamplingError
 from ...execution.progress import Progress
@@ -16,16 +18,19 @@ from ...results.summary import text_table
 from ...support.files import Claim, exclusive
 from ..attempts import Attempts
 from ..checking import signal_lines
+from ..config.assembly import Notes, assemble, not_ignored
+from ..config.building import build_populations, build_recipe, build_sampler
 from ..config.candidates import menus
 from ..config.components import span_of
 from ..config.noise import read_noise_files
 from ..config.pulsars import read_pulsars
+from ..config.schema import Signals
 from ..outputs import REPORT
 from ..pipeline import open_executor
 from ..plan import Plan
 from . import tables
-from .array_config import array_config, noise_dictionary
-from .folder import ARRAY, BEST, CANDIDATES, MEDIANS, MODELS, NoiseFolder, write
+from .array_config import array_config, choose_signals, noise_dictionary
+from .folder import ARRAY, BEST, CANDIDATES, MEDIANS, MODELS, NoiseFolder
 from .pulsar import Fitted, PulsarJob, fit_pulsar
 from .records import PulsarRecord
 from .report import report_page
@@ -37,8 +42,14 @@ def pulsar_jobs(plan: Plan) -> dict[str, PulsarJob]:
     if not (config.data and config.signals):
         raise InputError("`enterprise-hier noise` needs [data] and [signals]: it cannot take a PTA of your own apart.")
     check_ess_and_seed(config.sampling.ess, config.sampling.seed)
-    noise = read_noise_files(config.data.noise, folder) if config.data.noise else None
+    files = config.data.noise
+    noise = not_ignored(read_noise_files(files, folder), config.data.ignore_noise) if files else None
     psrs = read_pulsars(config.data, folder)
+    # Only the array uses these, but a fault in them should not wait until every pulsar is fitted.
+    build_populations(config, folder, lambda: psrs)
+    build_sampler(config.sampling)
+    if config.decorrelation:
+        build_recipe(config.decorrelation)
     own_menus = menus(psrs, config.signals, plan.plain["signals"], noise)
     span, jobs = span_of([psr.toas for psr in psrs]), {}
     for psr in psrs:
@@ -50,12 +61,27 @@ def pulsar_jobs(plan: Plan) -> dict[str, PulsarJob]:
 
 def check_candidates(plan: Plan) -> str:
     """What `check` says of a config that leaves choices open."""
-    lines = ["Candidate models, for `enterprise-hier noise`:"]
-    for pulsar, job in pulsar_jobs(plan).items():
+    jobs, lines = pulsar_jobs(plan), ["Candidate models, for `enterprise-hier noise`:"]
+    for pulsar, job in jobs.items():
         ways = [f"{s.label}: {', '.join('no' if way is None else str(way) for way in s.ways)}" for s in job.menu.open]
         always = [f"{slot.label}: always" for slot in job.menu.slots if slot not in job.menu.open]
         lines.append(f"  {pulsar}: {len(job.menu.candidates)} ({'; '.join([*ways, *always]) or 'no signal'})")
-    return "\n".join([*lines, f"A signal is chosen if its ln B exceeds {plan.config.noise.threshold:g}."])
+    lines.append(f"A signal is chosen if its ln B exceeds {plan.config.noise.threshold:g}.")
+    signals = [f"  {line}" for line in signal_lines(_fullest_array(plan, jobs))]
+    return "\n".join([*lines, "", "Signals, in each pulsar's largest candidate:", *signals])
+
+
+def _fullest_array(plan: Plan, jobs: Mapping[str, PulsarJob]) -> Notes:
+    """What the array comes to with every signal present, once its noise values and priors have passed their checks."""
+    config, signals = plan.config, plan.plain["signals"]
+    assert config.data
+    own_menus = {pulsar: job.menu for pulsar, job in jobs.items()}
+    choose_signals(signals, own_menus, {pulsar: menu.candidates[-1] for pulsar, menu in own_menus.items()})
+    psrs, given = [job.psr for job in jobs.values()], next(iter(jobs.values())).noise
+    assembly = assemble(psrs, Signals.model_validate(signals), config.data, given)
+    if assembly.pta.param_names:
+        read_prior(Source(assembly.pta, config.same_pulsar), build_populations(config, plan.path.parent, lambda: psrs))
+    return assembly.notes
 
 
 @dataclass(frozen=True)
@@ -85,7 +111,7 @@ def noise(plan: Plan, out: Path, command: str, overwrite: bool, progress: bool) 
             folder.check_free(plan.path, overwrite)
             run = NoiseRun(plan, jobs, folder, claim, command)
             kept = _kept_records(run, overwrite)
-            folder.marker.touch()
+            folder.begin()
             fitted, failures = _fit_the_rest(run, kept, runner)
             records = {pulsar: fitted[pulsar] for pulsar in jobs if pulsar in fitted}
             notes = _write_outputs(run, records, failures)
@@ -161,16 +187,16 @@ def _write_outputs(run: NoiseRun, records: Mapping[str, PulsarRecord], failures:
     """Returns what the reader of the array's config should know."""
     plan, path, given = run.plan, run.out.path, next(iter(run.jobs.values())).noise
     run.claim.confirm()
-    write(path / MODELS, tables.models_csv(records, failures, run.threshold))
-    write(path / CANDIDATES, tables.candidates_csv(records))
+    run.out.publish(MODELS, tables.models_csv(records, failures, run.threshold))
+    run.out.publish(CANDIDATES, tables.candidates_csv(records))
     for name, kind in ((MEDIANS, "medians"), (BEST, "best")):
-        write(path / name, json.dumps(noise_dictionary(records, kind, given), indent=1, sort_keys=True))
+        run.out.publish(name, json.dumps(noise_dictionary(records, kind, given), indent=1, sort_keys=True))
     own_menus = {pulsar: job.menu for pulsar, job in run.jobs.items()}
     text, notes = array_config(plan, own_menus, records, run.threshold, path)
-    write(path / ARRAY, text)
+    run.out.publish(ARRAY, text)
     attempt = Attempts()
     if not attempt(ARRAY, lambda: Plan.read(path / ARRAY).build()):
         notes.append(f"It cannot be run as it is. {attempt.failures[ARRAY]}")
     facts = RunFacts(run.command, str(plan.path), plan.text)
-    write(path / REPORT, report_page(run.out, records, failures, run.threshold, notes, facts))
+    run.out.publish(REPORT, report_page(run.out, records, failures, run.threshold, notes, facts))
     return notes

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from ...errors import InputError
+from ...support.arrays import digest
 from ...support.files import remove_partials, replacing
 from ..outputs import REPORT, RESULT, check_replaceable_report
 from .pulsar import Fitted
@@ -18,7 +19,10 @@ OUTPUTS = (ARRAY, MEDIANS, BEST, MODELS, CANDIDATES, REPORT)
 
 @dataclass(frozen=True)
 class NoiseFolder:
-    """`--out`. A pulsar is finished once its record is there, and the whole once the `marker` is gone."""
+    """`--out`. A pulsar is finished once its record is there, and the whole once the `marker` is gone.
+
+    The marker lists hashes of the outputs that the same command may replace, so that a user's edit is not lost.
+    """
 
     path: Path
 
@@ -39,11 +43,25 @@ class NoiseFolder:
         if config == (self.path / ARRAY).resolve():
             raise InputError(f"{config} would be replaced by the array's config. Choose another --out.")
         check_replaceable_report(self.path / REPORT)
+        replaceable = self.marker.read_text(errors="replace").split() if self.marker.is_file() else None
         for path in (self.path / name for name in OUTPUTS):
             if path.is_dir():
                 raise InputError(f"{path} is a folder, where a file is to be written. Choose another --out.")
-            if path.exists() and not (overwrite or self.marker.exists()):
-                raise InputError(f"{path} exists. Pass --overwrite to replace it, or choose another folder.")
+            if path.exists() and not (overwrite or digest(path.read_bytes()) in (replaceable or ())):
+                state = "exists" if replaceable is None else "has been edited"
+                raise InputError(f"{path} {state}. Pass --overwrite to replace it, or choose another folder.")
+
+    def begin(self) -> None:
+        """Mark the run as unfinished, once `check_free` has allowed what is there to be replaced."""
+        present = [self.path / name for name in OUTPUTS if (self.path / name).exists()]
+        write(self.marker, "".join(f"{digest(path.read_bytes())}\n" for path in present))
+
+    def publish(self, name: str, text: str) -> None:
+        """Write one of the `OUTPUTS`. Its hash goes first, so that a kill between the two does no harm."""
+        contents = text.encode("utf-8", "replace")
+        with self.marker.open("a") as marker:
+            marker.write(f"{digest(contents)}\n")
+        write(self.path / name, contents)
 
     def record(self, pulsar: str) -> PulsarRecord | None:
         """None if it is absent or damaged, or has lost its result, so that the pulsar is fitted again."""

@@ -108,7 +108,7 @@ def _fitted(job: PulsarJob, threshold: float, seed: int) -> Fitted:
         ],
         chosen=chosen,
         medians=constants[chosen] | (result.noise_dictionary() if free else {}),
-        best=constants[chosen] | {key: best[key] for key in free},
+        best=constants[chosen] | result.records.description.with_vectors({key: best[key] for key in free}),
         posterior=parameter_rows(result, free)[0],
         signals=notes[chosen],
         seconds=0.0,

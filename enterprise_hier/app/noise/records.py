@@ -31,7 +31,7 @@ class PulsarRecord(Record):
     inputs
         A hash of the data and of every setting that the evidences depend on.
     medians, best
-        Noise dictionaries, with the fixed values too.
+        Noise dictionaries, with the fixed values too. A vector is there whole, and entry by entry.
     p_value, p_values
         The tests of the whitened residuals; `check_failure` says why there are none.
     """
@@ -42,8 +42,8 @@ class PulsarRecord(Record):
     seed: int
     candidates: list[Candidate]
     chosen: int
-    medians: dict[str, float]
-    best: dict[str, float]
+    medians: dict[str, float | list[float]]
+    best: dict[str, float | list[float]]
     posterior: list[list[str]]
     signals: dict[str, str]
     seconds: float
