@@ -70,7 +70,8 @@ def first_fit_task(pulsar: PulsarIntegral, start: Start) -> FirstFit:
     leads = search(pulsar.target(probes), pulsar.layout, generations, z[:0], rng)
 
     earlier = pulsar.recall(np.vstack(start.kept)) if start.kept else None
-    if earlier and effective_size(log_weights := _flattened(pulsar, earlier, probes)) >= tuning.LEAST_KEPT_SIZE:
+    least = tuning.LEAST_KEPT_SIZE if term.common.is_empty else tuning.LEAST_STEERING_SIZE
+    if earlier and effective_size(log_weights := _flattened(pulsar, earlier, probes)) >= least:
         weights = tempered(log_weights, count)[0]
         proposal = Cover.fit(earlier.z, weights, rng, effective=count, leading=leading)
         design = _design(proposal, count, repeats, earlier.z, weights, rng)

@@ -48,8 +48,9 @@ MAX_RECHECKS, READAPTED_MASS = 3, 0.2
 FLATTENING = 1.3
 #: Draws kept for each dimension, to stand for a pulsar's posterior in later fits.
 REMEMBERED_PER_DIMENSION = 256
-#: Kept pools with fewer effective points under the new prior would only slow the fit.
-LEAST_KEPT_SIZE = 100
+#: The effective points that kept pools need under the new prior. Where they only steer the fit, fewer than the first
+#: figure would slow it. Where they enter the estimate, fewer than the second would leave gaps between its draws.
+LEAST_STEERING_SIZE, LEAST_KEPT_SIZE = 100, 800
 
 # --- Following the array ---
 #: A round must hold enough outer draws to fit a proposal. A run that only feeds a plot makes do with the last figure.
