@@ -2,8 +2,14 @@
 
 import copy
 import json
+import os
+import shutil
+import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
+
+import pytest
 
 from enterprise_hier.app.plan import Plan
 
@@ -57,3 +63,14 @@ def stored_noise(spelling="log10_t2equad"):
     return {
         key.replace("log10_t2equad", spelling): v for psr in cases.array_pulsars() for key, v in psr.noisedict.items()
     }
+
+
+def under_mpi(*arguments):
+    """Run the command on a leader and two workers of this machine."""
+    if not (shutil.which("mpirun") and find_spec("mpi4py")) and not os.environ.get("ENTERPRISE_HIER_REQUIRE_SHARED"):
+        pytest.skip("needs Open MPI's mpirun")
+    local = ["--oversubscribe", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
+    as_root = ["--allow-run-as-root"] * (os.geteuid() == 0)
+    # An explicit environment leaves out what this process's own MPI start-up has set.
+    command = ["mpirun", *local, *as_root, "-n", "3", *COMMAND, *arguments, "--mpi"]
+    subprocess.run(command, check=True, timeout=240, env=dict(os.environ))

@@ -1,13 +1,10 @@
 """`run`: what it writes, where it runs, and how it goes on."""
 
 import functools
-import os
-import shutil
 import signal
 import subprocess
 import tempfile
 import time
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +17,7 @@ from enterprise_hier.app.outputs import check_replaceable_report
 from enterprise_hier.support.files import exclusive
 
 from .. import cases
-from .configs import COMMAND, config, model_of, with_pulsars
+from .configs import COMMAND, config, model_of, under_mpi, with_pulsars
 
 BRIEFLY = 'ess = 100\nsampler = "pooled"\nsettings = { batches = 4, batch_size = 512 }\n'
 
@@ -95,19 +92,7 @@ def test_clusters_give_the_same_result(folder, how):
         with LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None) as cluster:
             assert cli.main([*run, "--scheduler", cluster.scheduler_address]) == 0
     else:
-        if not (shutil.which("mpirun") and find_spec("mpi4py")) and not os.environ.get(
-            "ENTERPRISE_HIER_REQUIRE_SHARED"
-        ):
-            pytest.skip("needs Open MPI's mpirun")
-        local = ["--oversubscribe", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo"]
-        as_root = ["--allow-run-as-root"] * (os.geteuid() == 0)
-        # An explicit environment leaves out what this process's own MPI start-up has set.
-        subprocess.run(
-            ["mpirun", *local, *as_root, "-n", "3", *COMMAND, *run, "--mpi"],
-            check=True,
-            timeout=240,
-            env=dict(os.environ),
-        )
+        under_mpi(*run)
     np.testing.assert_equal(eh.Result.load(folder / "out" / "result.nc").samples, unbroken_samples())
 
 

@@ -15,7 +15,7 @@ from benchmarks import models
 from enterprise_hier.app.noise.command import pulsar_jobs
 from enterprise_hier.app.plan import Plan
 
-from ..app.configs import COMMAND, model_of
+from ..app.configs import COMMAND, model_of, under_mpi
 from ..app.conftest import keep_sigterm  # noqa: F401
 from ..app.test_noise import wideband_pulsar
 from ..app.test_noise_command import noise, write
@@ -45,6 +45,8 @@ def test_workers_and_a_kill_change_no_number(tmp_path):
         process.kill()
     assert not (tmp_path / "out" / "array.toml").exists()
     assert noise(tmp_path) == 0
+    assert outputs(tmp_path) == alone
+    under_mpi("noise", tmp_path / "run.toml", "--out", tmp_path / "out")
     assert outputs(tmp_path) == alone
 
 
