@@ -89,9 +89,7 @@ def background_lines(result: Posterior) -> list[str]:
             lines.append(f"{name}: present with probability {result.presence[name]:.3f}")
         if not is_absent(limit := result.upper_limit(name)):
             error = result.errors(name).quantiles[0.95]
-            lines.append(
-                f"{name}: 95% upper limit {limit:.2f} (Monte Carlo error {error:.2g}) under this model's prior"
-            )
+            lines.append(f"{name}: 95% upper limit {limit:.2f} (numerical error {error:.2g}) under this model's prior")
         signal = name.removesuffix("_log10_A")
         if f"{signal}_gamma" in result.samples:
             try:

@@ -17,7 +17,8 @@ from ..populations.test_own_populations import Sloped
 MU = "red_noise_log10_A_mu"
 
 
-def test_predicted_shifts_match_fresh_runs(array_result):
+def test_predicted_shifts_match_fresh_runs():
+    array_result = eh.sample(cases.small_array(), ess=6000, seed=1, **QUIET)
     found = eh.sensitivity(array_result)
     assert found.parameters[0] == "gw_log10_A"
     changes = {change.kind: change for change in found.changes if change.hyperparameter == MU}
@@ -26,7 +27,7 @@ def test_predicted_shifts_match_fresh_runs(array_result):
         (power, Normal(-14, 0.6 / np.sqrt(power.setting))),
         (cut, TruncNormal(-14, 0.6, -30, cut.setting)),
     ):
-        fresh = eh.compare([array_result, eh.sample(with_mu(hyperprior), seed=3, **QUIET)]).shifts["2"]
+        fresh = eh.compare([array_result, eh.sample(with_mu(hyperprior), ess=6000, seed=3, **QUIET)]).shifts["2"]
         assert max(abs(fresh[name] - shift) for name, shift in change.shifts.items()) < 0.08
     assert cut.shifts[MU] < -0.1
     assert MU in found.summary()
