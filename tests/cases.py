@@ -33,6 +33,14 @@ def enterprise_likelihood(pta, x):
     return value - (0 if includes_two_pi() else 0.5 * toas * np.log(2 * np.pi))
 
 
+def enterprise_rounding(pta, x):
+    """The scatter of Enterprise's ln L about a parabola, along a line through `x` too short to show anything else."""
+    steps = np.linspace(-1, 1, 21)
+    values = np.array([enterprise_likelihood(pta, x * (1 + 1e-6 * step)) for step in steps])
+    values -= values.mean()
+    return np.std(values - np.polyval(np.polyfit(steps, values, 2), steps), ddof=3)
+
+
 @functools.cache
 def pulsar(seed, log10_amplitude=-13.4):
     """A short synthetic data set with red noise of index 3, drawn without the package's own simulator."""

@@ -116,6 +116,15 @@ if hasattr(gp_signals, "FFTBasisGP"):
     )
 
 
+def tolerance(kind, pta, points):
+    """1e-6, or Enterprise's own rounding as measured: its ephemeris delay is a difference of 500 s light times.
+
+    That enters a gap twice, at the point and in the delay that we read at zero. Three sds of both are allowed.
+    """
+    rounding = max(cases.enterprise_rounding(pta, x) for x in points) if "ephemeris" in kind else 0
+    return max(1e-6, 3 * np.sqrt(2) * rounding)
+
+
 @pytest.mark.parametrize("free_white", [False, True])
 @pytest.mark.parametrize("kind", SIGNALS)
 def test_signals_are_direct_and_match_enterprise_however_they_are_called(kind, free_white):
@@ -139,8 +148,7 @@ def test_signals_are_direct_and_match_enterprise_however_they_are_called(kind, f
     if not likelihood.common.coupled:
         stages = [likelihood.common.pulsar_log_likelihood(p, likelihood.reduce(p, x), x) for p in range(2)]
         found.append(sum(stages))
-    # Enterprise's ephemeris delay is a difference of light times, whose rounding (1e-13 s) no linear form repeats.
-    np.testing.assert_allclose(found, [expected] * len(found), rtol=0, atol=1e-5 if "ephemeris" in kind else 1e-6)
+    np.testing.assert_allclose(found, [expected] * len(found), rtol=0, atol=tolerance(kind, pta, x[:2]))
 
 
 def test_the_direct_path_pickles_with_a_users_function():
