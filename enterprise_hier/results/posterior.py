@@ -1,6 +1,6 @@
 """Posterior draws and an evidence, and the numbers to quote from them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -132,11 +132,12 @@ class Posterior:
         require_level(level)
         return float(np.quantile(self.draws(name), level))
 
-    def errors(self, name: str, levels: Sequence[float] = (0.05, 0.5, 0.95)) -> MonteCarloErrors:
+    def errors(self, name: str, levels: float | Iterable[float] = (0.05, 0.5, 0.95)) -> MonteCarloErrors:
         """The Monte Carlo errors of the `mean`, the `sd` and the `quantiles` at `levels` of `samples[name]`.
 
         An upper limit is the quantile at its level. The errors fall as the square root of `ess`.
         """
+        levels = list(levels) if isinstance(levels, Iterable) else [levels]
         for level in levels:
             require_level(level)
         return monte_carlo_errors(self.draws(name), levels, self._inflation)

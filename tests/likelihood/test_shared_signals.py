@@ -19,7 +19,7 @@ from enterprise_hier.likelihood.messages import listen, messages
 from enterprise_hier.likelihood.surrogate import Surrogate, calibrated, choose_bands, strengths
 
 from .. import cases
-from .test_direct_path import T, observed
+from .test_direct_path import T, observed, tolerance
 
 block = functools.partial(blocks.common_red_noise_block, Tspan=T, components=3, logmin=-14.5, logmax=-13.5)
 
@@ -77,7 +77,8 @@ def test_shared_signals_match_enterprise_and_leave_pools_their_way(kind):
     assert eh.Pooled().obstacle(model.prior, likelihood) is None
     expected = np.array([cases.enterprise_likelihood(pta, row) for row in x])
     assert np.isfinite(expected).any()
-    np.testing.assert_allclose(pickle.loads(pickle.dumps(model)).log_likelihood(x), expected, rtol=1e-9, atol=1e-5)
+    found = pickle.loads(pickle.dumps(model)).log_likelihood(x)
+    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=tolerance(kind, pta, x[:2]))
     assert likelihood.impossible(x).tolist() == np.isinf(expected).tolist()
     np.testing.assert_allclose([model.as_pta().get_lnlikelihood(row) for row in x[:3]], expected[:3], rtol=1e-9)
     stages = [likelihood.common.pulsar_log_likelihood(p, likelihood.reduce(p, x), x) for p in range(3)]
@@ -92,6 +93,14 @@ def test_a_switch_on_another_shared_processs_columns_is_exact_but_ties_the_pulsa
     x = model.sample_prior(4, seed=1)
     np.testing.assert_allclose(model.log_likelihood(x), [cases.enterprise_likelihood(pta, row) for row in x])
     assert "ties pulsars together" in eh.Pooled().obstacle(model.prior, model.likelihood)
+
+
+@pytest.mark.parametrize("switches", [1, 3])
+def test_the_optimal_statistic_leaves_out_no_pulsar_for_its_switch(switches):
+    base, switched, plain = signals(T, 4, 0), dropout("gw"), block(name="gw")
+    model = eh.Model(assemble(cases.array_pulsars(), [base + switched] * switches + [base + plain] * (3 - switches)))
+    with pytest.raises(eh.InputError, match="gw has a dropout switch"):
+        eh.optimal_statistic(dict(zip(model.names, model.sample_prior(1, seed=0)[0], strict=True)), model)
 
 
 def test_an_ephemeris_prior_too_wide_to_be_linear_is_called():

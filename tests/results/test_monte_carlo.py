@@ -44,3 +44,8 @@ def test_stated_errors_match_the_scatter(draw, most):
 def test_a_level_that_is_no_probability_is_refused():
     with pytest.raises(eh.InputError, match="level"):
         eh.Result({"x": np.arange(9.0)}, 0.0, 0.0, 9).errors("x", [95])
+
+
+def test_one_level_may_be_given_as_upper_limit_takes_it():
+    result = eh.Result({"x": np.arange(99.0)}, 0.0, 0.0, 99)
+    assert result.errors("x", 0.9) == result.errors("x", [0.9]) == result.errors("x", iter([0.9]))

@@ -9,7 +9,7 @@ import numpy as np
 from ...errors import InputError, SamplingError
 from ...likelihood.array import ArrayLikelihood
 from ...likelihood.filtering import Filter
-from ...likelihood.spectra import Process
+from ...likelihood.spectra import Process, SwitchedSpectrum
 from ...model import Model
 from ...results.summary import signal_name
 from ...support.arrays import Array, positions
@@ -83,10 +83,12 @@ def find_process(model: Model, signal: str | None) -> CommonProcess:
     _require_positive_correlations(likelihood)
     found = common_processes(likelihood)
     if not found:
+        _require_no_switch(likelihood, None)
         raise InputError("The model has no common process: no two pulsars share a spectrum with a free parameter.")
     label = _default_label(model, found) if signal is None else signal
     if not isinstance(label, str) or label not in found:
         raise InputError(f"Choose a common process with signal=, from {', '.join(found)}; {signal!r} names none.")
+    _require_no_switch(likelihood, label)
     return _require_one_of_its_name(found[label])
 
 
@@ -110,6 +112,17 @@ def _require_positive_correlations(likelihood: ArrayLikelihood) -> None:
             "This needs fixed, positive definite correlations or none, and the model has free or indefinite ones. "
             "Use the model with an uncorrelated common process."
         )
+
+
+def _require_no_switch(likelihood: ArrayLikelihood, label: str | None) -> None:
+    """A pulsar that can switch the process `label` off (any, if None) would be left out without a word."""
+    for term in likelihood.terms:
+        for own in term.processes:
+            if isinstance(own.spectrum, SwitchedSpectrum) and label in (None, own.label):
+                raise InputError(
+                    f"{own.label} has a dropout switch in {term.pulsar}, and this needs a process that is always on. "
+                    "Use the model without switches."
+                )
 
 
 def _require_one_of_its_name(process: CommonProcess) -> CommonProcess:
