@@ -1,6 +1,7 @@
-"""Climbs from many points at once, one coordinate at a time. It needs no gradient, and crosses steps."""
+"""Climbs: one coordinate at a time, which needs no gradient and crosses steps; or along ridges."""
 
 import numpy as np
+from scipy.optimize import minimize
 
 from ..importance.chart import EDGE
 from ..support.arrays import Array, Index
@@ -29,6 +30,28 @@ def climb(target: Target, start: Elites, coordinates: Index, strides: Array, rou
         values[active] = np.where(better, found[rows, best], values[active])
         idle[active] = np.where(gained > tuning.LEAST_GAIN, 0, idle[active] + 1)
     return Elites(z, values)
+
+
+def along_ridges(target: Target, start: Array, coordinates: Index) -> Array:
+    """The summit that L-BFGS reaches by moving `coordinates`. Unlike `climb`, it learns how they are tied."""
+    nudges = tuning.NUDGE * np.eye(len(start))[coordinates]
+
+    def placed(moved: Array) -> Array:
+        z = start.copy()
+        z[coordinates] = moved
+        return z
+
+    def loss_and_slopes(moved: Array) -> tuple[float, Array]:
+        z = placed(moved)
+        values = target(np.vstack([z, z - nudges, z + nudges]))
+        if not np.isfinite(values).all():
+            return np.inf, np.zeros(len(moved))
+        before, after = values[1:].reshape(2, -1)
+        return -values[0], (before - after) / (2 * tuning.NUDGE)
+
+    bounds = [(-tuning.RIDGE_REACH, tuning.RIDGE_REACH)] * len(coordinates)
+    options = {"maxfun": tuning.MAX_RIDGE_STEPS, "maxcor": tuning.MAX_RIDGE_STEPS // 2}
+    return placed(minimize(loss_and_slopes, start[coordinates], jac=True, bounds=bounds, options=options).x)
 
 
 def _axis_steps(

@@ -6,14 +6,16 @@ what q misses. Each uncovered lead starts a small importance sampler of that res
 its mass and, if that matters, becomes a new part of q.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import expit
 
 from ..errors import SamplingError
 from ..importance.adaptation import Adaptation, AdaptationGoal, Round
 from ..importance.cover import Cover
 from ..importance.proposal import Proposal
+from ..importance.weights import effective_size
 from ..support.arrays import Array, log_sum_exp
 from . import tuning
 from .axes import Axes
@@ -24,13 +26,15 @@ from .layout import Target
 class Coverage:
     """A proposal q, ln Z of what it covers, and ln of the limit on weights.
 
-    `missed` is the share of the posterior in the regions that had to be added.
+    `missed` is the share of the posterior in the regions that had to be added. If one of those `is_tied`, ordinary
+    rounds have too few draws to refit its part.
     """
 
     cover: Cover
     log_evidence: float
     log_limit: float
     missed: float = 0.0
+    is_tied: bool = False
 
     @property
     def log_least_mass(self) -> float:
@@ -49,7 +53,8 @@ class Coverage:
     def with_region(self, part: Proposal, log_mass: float) -> "Coverage":
         total = float(np.logaddexp(self.log_evidence, log_mass))
         share = float(np.exp(log_mass - total))
-        return Coverage(self.cover.with_part(part, share), total, self.log_limit, share + (1 - share) * self.missed)
+        missed = share + (1 - share) * self.missed
+        return replace(self, cover=self.cover.with_part(part, share), log_evidence=total, missed=missed)
 
 
 def covered(cover: Cover, target: Target, leads: Array, rng: np.random.Generator) -> Coverage:
@@ -92,19 +97,70 @@ def completed(
             )
         lead = waiting[np.argmax(values[waiting])]
         untried[lead] = False
-        before, coverage = coverage, _looked_into(coverage, target, leads[lead], rng)
+        peer = _peer(coverage, leads, values, lead, log_bar)
+        before, coverage = coverage, _looked_into(coverage, target, leads[lead], peer, rng)
         duds += coverage.log_evidence - before.log_evidence < tuning.MATERIAL_MASS
     return coverage
 
 
-def _looked_into(coverage: Coverage, target: Target, lead: Array, rng: np.random.Generator) -> Coverage:
-    """The coverage with a part for the region about `lead`, if that has mass enough."""
+def _looked_into(
+    coverage: Coverage, target: Target, lead: Array, peer: Array | None, rng: np.random.Generator
+) -> Coverage:
+    """The coverage with a part for the region about `lead`, if that has mass enough.
+
+    Where parameters are strongly tied, slices underrate every mode. So a lead that is nearly as high as the
+    highest, its `peer`, is also judged against the slices through that.
+    """
     residue, log_least = coverage.residue(target), coverage.log_least_mass
     axes = Axes.through(lead, residue)
-    if axes.log_mass < log_least - np.log(tuning.GUESS_MARGIN):
+    if axes.log_mass >= log_least - np.log(tuning.GUESS_MARGIN):
+        start = axes.sample(_round_size(len(lead)), 1.0, rng)
+        part, log_mass = _fit_region(residue, start, coverage.cover.leading, log_least, rng)
+    elif peer is not None and axes.log_mass > Axes.through(peer, target).log_mass + np.log(tuning.MATERIAL_MASS):
+        part, log_mass = _fit_twin(coverage, residue, peer, lead, rng)
+        coverage = replace(coverage, is_tied=coverage.is_tied or log_mass > log_least)
+    else:
         return coverage
-    part, log_mass = _fit_region(residue, axes, coverage.cover.leading, log_least, rng)
     return coverage.with_region(part, log_mass) if log_mass > log_least else coverage
+
+
+def _fit_twin(
+    coverage: Coverage, residue: Target, peer: Array, lead: Array, rng: np.random.Generator
+) -> tuple[Proposal, float]:
+    """`_fit_region`, from the part about `peer` moved to `lead`. It has the ties, which a refit would blur."""
+    part = max(coverage.cover.parts, key=lambda part: part.log_prob(peer[None])[0])
+    part = replace(part, warps=replace(part.warps, knots=part.warps.knots + (lead - peer)[:, None]))
+    size = tuning.TIED_GROWTH * _round_size(len(lead))
+    efficiency, log_mass = _measured(part, residue, size, rng)
+    if efficiency < tuning.REGION_EFFICIENCY:
+        part = _fit_region(residue, part.sample(size, rng), part.leading, coverage.log_least_mass, rng)[0]
+        efficiency, log_mass = _measured(part, residue, size, rng)
+    share = expit(log_mass - coverage.log_evidence)
+    if efficiency < tuning.LEAST_TIED_EFFICIENCY and share > tuning.MATERIAL_MASS:
+        raise SamplingError(
+            f"A second mode holds roughly {share:.1%} of the posterior, but its parameters are so strongly tied that "
+            f"weights there are {efficiency:.1%} efficient. Narrow the priors to one mode at a time, or write the "
+            "signal in parameters that are less tied."
+        )
+    return part, log_mass
+
+
+def _measured(part: Proposal, residue: Target, size: int, rng: np.random.Generator) -> tuple[float, float]:
+    """The efficiency of a part's weights, and ln of the residue's mass."""
+    z = part.sample(size, rng)
+    log_weights = residue(z) - part.log_prob(z)
+    if not np.isfinite(log_weights).any():
+        return 0.0, -np.inf
+    return effective_size(log_weights) / size, float(log_sum_exp(log_weights) - np.log(size))
+
+
+def _peer(coverage: Coverage, leads: Array, values: Array, lead: int, log_bar: float) -> Array | None:
+    """The highest lead, if it is the summit of the main mode and `lead` is nearly as high."""
+    top = [np.argmax(values)]
+    if leads.shape[1] > tuning.MAX_TIED_DIMENSIONS or values[lead] < values.max() + np.log(tuning.MATERIAL_MASS):
+        return None
+    is_main = (coverage.log_weights(leads[top], values[top]) <= log_bar) & coverage.cover.in_largest_part(leads[top])
+    return leads[top[0]] if is_main.all() else None
 
 
 def _summit_allowance(coverage: Coverage, leads: Array, values: Array) -> float:
@@ -119,11 +175,11 @@ def _summit_allowance(coverage: Coverage, leads: Array, values: Array) -> float:
 
 
 def _fit_region(
-    residue: Target, axes: Axes, leading: int, log_least: float, rng: np.random.Generator
+    residue: Target, start: Array, leading: int, log_least: float, rng: np.random.Generator
 ) -> tuple[Proposal, float]:
-    """A proposal for the residue about a lead, and ln of the residue's mass. It gives up on one far under the least."""
-    size = _round_size(len(axes.grid))
-    state = Adaptation(Cover.fit(axes.sample(size, 1.0, rng), np.ones(size), rng, leading=leading))
+    """A proposal for the residue about the draws `start`, and ln of its mass. It gives up far under the least."""
+    size = len(start)
+    state = Adaptation(Cover.fit(start, np.ones(size), rng, leading=leading))
     goal = AdaptationGoal(tuning.REGION_EFFICIENCY, least_rounds=2, max_growth=1, max_rounds=tuning.REGION_ROUNDS)
     log_masses = [-np.inf]
     while not state.pace.finished:

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import qmc
 
-from ..support.arrays import Array, open_unit
+from ..support.arrays import Array, Index, open_unit
 from . import tuning
-from .climbing import climb
+from .climbing import along_ridges, climb
 from .elites import Elites
 from .layout import Layout, Target
 from .moves import mutants
@@ -40,6 +40,9 @@ def search(target: Target, layout: Layout, generations: int, starts: Array, rng:
         peaks.append(needles(target, elites.z[0], signal, rng))
         if len(peaks[-1].z):
             elites = climbed(joined(elites, peaks[-1]))
+        if len(signal) >= tuning.MANY_PARAMETERS:
+            peaks.append(_restarted(target, elites.z[0], signal, rng))
+            elites = climbed(joined(elites, peaks[-1]))
 
     elites = tried(elites, _along_each_axis(elites.z[0], layout, rng))
     summit = elites.values[0]
@@ -48,6 +51,14 @@ def search(target: Target, layout: Layout, generations: int, starts: Array, rng:
     if elites.values[0] > summit + 1:
         elites = climbed(elites)
     return np.vstack([elites.z, *(each.z for each in peaks)])
+
+
+def _restarted(target: Target, base: Array, signal: Index, rng: np.random.Generator) -> Elites:
+    """The summits that the coordinates `signal` reach from all over their prior, with the others as at `base`."""
+    z = np.tile(base, (tuning.RESTARTS, 1))
+    z[:, signal] = ndtri(open_unit(qmc.LatinHypercube(len(signal), rng=rng).random(len(z))))
+    z = np.array([along_ridges(target, start, signal) for start in z])
+    return Elites(z, target(z))
 
 
 def _along_each_axis(best: Array, layout: Layout, rng: np.random.Generator) -> Array:

@@ -24,6 +24,11 @@ STEP_RANGE = (0.01, 1.0)
 CLIMB_STEPS, FIRST_STRIDE = (-4, -1, -0.25, 0.25, 1, 4), 0.3
 #: A climb ends after this many rounds, or once two rounds in a row gain less than this in ln p.
 MAX_CLIMB_ROUNDS, LEAST_GAIN = 16, 0.3
+#: No mutation reaches a mode for which many parameters must move together. So a signal that is not known to be smooth,
+#: and has this many, is also climbed from this many draws of its prior.
+MANY_PARAMETERS, RESTARTS = 5, 16
+#: Such a climb takes at most this many slopes, each over this distance, and stays this near the chart's centre.
+MAX_RIDGE_STEPS, NUDGE, RIDGE_REACH = 80, 1e-5, 4.0
 
 # --- Parameters with a fine scale ---
 #: A scan starts with this many points, through this many random values of the signal's other parameters.
@@ -65,3 +70,7 @@ CENTRAL_LEADS, MAX_SUMMIT_ALLOWANCE = 5, 0.25
 #: A region's proposal is adapted with this many points for each dimension (and at least the second figure), until it is
 #: this efficient or for this many rounds. Later rounds refit it with the rest.
 POINTS_PER_DIMENSION, LEAST_POINTS, REGION_EFFICIENCY, REGION_ROUNDS = 32, 256, 0.2, 8
+#: A region of strongly tied parameters has this many times the points: a rough fit would miss its thin ridge.
+TIED_GROWTH = 8
+#: That is affordable up to this many dimensions. Under the second figure, its share came out several times too low.
+MAX_TIED_DIMENSIONS, LEAST_TIED_EFFICIENCY = 24, 0.1

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from enterprise.signals import parameter
 from enterprise.signals.deterministic_signals import Deterministic
 from enterprise.signals.parameter import Uniform
 from hypothesis import given, settings
@@ -10,15 +11,18 @@ from scipy import stats
 from scipy.special import logsumexp
 
 import enterprise_hier as eh
-from benchmarks.models import assemble
+from benchmarks.models import assemble, white
 from enterprise_hier.engines.joint import tuning as joint_tuning
 from enterprise_hier.importance.cover import Cover
+from enterprise_hier.likelihood.signal_groups import SignalGroup
 from enterprise_hier.search import tuning
 from enterprise_hier.search.climbing import climb
 from enterprise_hier.search.covering import covered
 from enterprise_hier.search.elites import Elites
+from enterprise_hier.search.layout import Layout
+from enterprise_hier.search.searching import search
 
-from ..cases import QUIET
+from ..cases import QUIET, pulsar
 from . import problems
 
 
@@ -52,6 +56,49 @@ def test_a_lead_gets_a_part_with_its_modes_mass(seed, dims, share, log10_width):
 def test_a_covered_mode_and_a_negligible_one_get_no_part(dims):
     rng, leads = np.random.default_rng(0), np.repeat([[0], [0.01], [0.02], [1.5]], dims, axis=1)
     assert covered(main_cover(dims, rng), mixture([1, 1e-8], [0, 1.5], [0.1, 0.01]), leads, rng).missed == 0
+
+
+def tied_modes(dims, share):
+    """The log density of two modes that differ in every coordinate and are thin across their ties; one's shape."""
+    rotation = stats.ortho_group.rvs(dims, random_state=0)
+    shape = stats.multivariate_normal(cov=rotation * np.geomspace(2e-3, 0.2, dims) ** 2 @ rotation.T)
+    return lambda z: np.logaddexp(np.log(1 - share) + shape.logpdf(z + 1), np.log(share) + shape.logpdf(z - 1)), shape
+
+
+def test_both_modes_of_a_signal_with_many_tied_parameters_are_found():
+    target, names = tied_modes(9, 0.5)[0], tuple("abcdefghi")
+    layout = Layout.of(names, [SignalGroup(names, True)], {})
+    leads = search(lambda z: np.atleast_1d(target(z)), layout, 2, np.empty((0, 9)), np.random.default_rng(0))
+    summits = leads[target(leads) > target(np.ones(9)) - 1]
+    assert set(np.sign(summits[:, 0])) == {-1, 1}
+
+
+def test_a_mode_that_its_slices_underrate_gets_its_part():
+    (target, shape), rng = tied_modes(9, 0.05), np.random.default_rng(0)
+    cover = Cover.fit(shape.rvs(4000, rng) - 1, np.ones(4000), rng)
+    leads = np.repeat([[-1.0]] * 5 + [[1.0]], 9, axis=1)
+    coverage = covered(cover, target, leads, rng)
+    assert coverage.is_tied
+    cover = coverage.cover
+    z = cover.sample(20_000, rng)
+    assert np.exp(target(z) - cover.log_prob(z))[z[:, 0] > 0].sum() / len(z) == pytest.approx(0.05, rel=0.1)
+
+
+def test_a_tied_mode_that_no_part_fits_is_refused():
+    (_, shape), rng = tied_modes(9, 0.05), np.random.default_rng(0)
+
+    def target(z):
+        return np.logaddexp(shape.logpdf(z + 1), np.log(0.3) + shape.logpdf(z[:, ::-1] - 1))
+
+    cover = Cover.fit(shape.rvs(4000, rng) - 1, np.ones(4000), rng)
+    with pytest.raises(eh.SamplingError, match="so strongly tied"):
+        covered(cover, target, np.repeat([[-1.0]] * 5 + [[1.0]], 9, axis=1), rng)
+
+
+def test_a_waveform_of_any_size_is_searched_as_one_signal():
+    series = parameter.function(lambda toas, heights=0: 1e-7 * np.polyval(heights, toas / toas.max()))
+    model = eh.Model(assemble([pulsar(0)], white() + Deterministic(series(heights=Uniform(-1, 1, size=14)))))
+    assert [(len(group.names), group.may_be_fine) for group in model.parts.groups] == [(14, True)]
 
 
 def test_more_modes_than_can_be_looked_into_are_refused(monkeypatch):

@@ -9,6 +9,7 @@ from .stock import is_linear_delay
 from .white import stock_name
 
 # A signal with more parameters, such as a free spectrum or many backends' white noise, is no one thing to move.
+# A waveform is, whatever its size.
 LARGEST_GROUP = 12
 
 
@@ -17,7 +18,8 @@ def signal_groups(pta: Any) -> tuple[SignalGroup, ...]:
     for collection in pta._signalcollections:
         for signal in collection._signals:
             names = tuple(sorted(name for parameter in signal.params for name in flat_names(parameter)))
-            if names and signal.signal_type != "white noise" and len(names) <= LARGEST_GROUP:
+            is_waveform = signal.signal_type == "deterministic" and not is_linear_delay(signal)
+            if names and signal.signal_type != "white noise" and (len(names) <= LARGEST_GROUP or is_waveform):
                 groups[names] = groups.get(names, False) or not _is_smooth(signal)
     return tuple(SignalGroup(*group) for group in groups.items())
 

@@ -57,6 +57,7 @@ class Checked:
 
     design: Design
     missed: float
+    is_tied: bool = False
 
 
 def first_fit_task(pulsar: PulsarIntegral, start: Start) -> FirstFit:
@@ -88,7 +89,7 @@ def first_fit_task(pulsar: PulsarIntegral, start: Start) -> FirstFit:
     proposal = Cover.fit(z, np.ones(len(z)), rng, leading=leading)
     design = Design(proposal, count, repeats, tuning.FIRST_PICKS, z, z, survey)
     checked = _checked(pulsar, _adapted(pulsar, design, probes, rng), leads, probes, rng)
-    if checked.missed > MATERIAL_MASS:
+    if checked.missed > MATERIAL_MASS and not (survey and checked.is_tied):
         return FirstFit(_adapted(pulsar, checked.design, probes, rng), leads, False)
     return FirstFit(checked.design, leads, False)
 
@@ -162,7 +163,7 @@ def _design(proposal: Cover, count: int, repeats: int, z: Array, weights: Array,
 
 def _checked(pulsar: PulsarIntegral, design: Design, leads: Array, probes: Array, rng: np.random.Generator) -> Checked:
     coverage = covered(design.proposal, pulsar.balanced_target(design.proposal, probes, rng), leads, rng)
-    return Checked(replace(design, proposal=coverage.cover), coverage.missed)
+    return Checked(replace(design, proposal=coverage.cover), coverage.missed, coverage.is_tied)
 
 
 def _flattened(pulsar: PulsarIntegral, pool: Pool, probes: Array) -> Array:
