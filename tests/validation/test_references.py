@@ -20,8 +20,13 @@ MU = "red_noise_log10_A_mu"
 
 
 @functools.cache
-def pooled(name, seed=1):
-    return eh.sample(benchmark_model(name), sampler="pooled", seed=seed, **QUIET)
+def pooled(name, seed=1, ess=1000):
+    return eh.sample(benchmark_model(name), sampler="pooled", ess=ess, seed=seed, **QUIET)
+
+
+def ample():
+    """`array-curn` with draws to spare for weights."""
+    return pooled("array-curn", ess=3500)
 
 
 @pytest.mark.parametrize("name", models.REFERENCES)
@@ -109,7 +114,7 @@ def test_pools_agree_with_nested_on_three_pulsars(case):
 
 @pytest.mark.parametrize(("old", "new"), [("single", "single-uniform"), ("array-curn", "array-hd")])
 def test_reweighting_reaches_another_reference(old, new):
-    result = eh.reweight(pooled(old), benchmark_model(new), **QUIET)
+    result = eh.reweight(ample() if old == "array-curn" else pooled(old), benchmark_model(new), **QUIET)
     print(new, result, result.diagnostics["reweighting"], result.diagnostics["seconds"])
     assert disagreements(result, new) == []
     assert result.diagnostics["reweighting"].startswith("weights" if new == "array-hd" else "pools")
@@ -118,7 +123,7 @@ def test_reweighting_reaches_another_reference(old, new):
 @pytest.mark.parametrize("populations", [models.bivariate_populations, dict])
 def test_reweighting_the_array_to_other_populations_agrees_with_a_fresh_run(populations):
     model = benchmark_model("array-curn").with_populations(populations())
-    results = eh.reweight(pooled("array-curn"), model, ess=1000, **QUIET), eh.sample(model, seed=9, **QUIET)
+    results = eh.reweight(ample(), model, ess=1000, **QUIET), eh.sample(model, seed=9, **QUIET)
     print(populations.__name__, *results, [r.diagnostics["seconds"] for r in results])
     assert_agree(*results)
     assert len(results[0].diagnostics["reused_pools"]) >= 20
@@ -129,14 +134,14 @@ def test_the_array_is_reweighted_to_a_hyperprior_without_bounds():
     model = benchmark_model("array-curn").with_populations(
         models.populations("array") | {"*_red_noise_log10_A": population}
     )
-    results = eh.reweight(pooled("array-curn"), model, **QUIET), eh.sample(model, seed=9, **QUIET)
+    results = eh.reweight(ample(), model, **QUIET), eh.sample(model, seed=9, **QUIET)
     print(*results, [r.diagnostics["seconds"] for r in results])
     assert results[0].diagnostics["reweighting"] == "weights"
     assert_agree(*results)
 
 
 def test_the_arrays_predicted_sensitivity_matches_fresh_runs():
-    result, model = pooled("array-curn"), benchmark_model("array-curn")
+    result, model = ample(), benchmark_model("array-curn")
     found = eh.sensitivity(result)
     assert MU in found.flags
     changes = {(c.kind, c.setting > 0): c for c in found.changes if c.hyperparameter == MU}

@@ -76,8 +76,12 @@ def first_fit_task(pulsar: PulsarIntegral, start: Start) -> FirstFit:
         weights = tempered(log_weights, count)[0]
         proposal = Cover.fit(earlier.z, weights, rng, effective=count, leading=leading)
         design = _design(proposal, count, repeats, earlier.z, weights, rng)
-        # The design gains no part here: later checks must see what the kept pools cover, and no more.
-        if _checked(pulsar, design, leads, probes, rng).missed < MATERIAL_MASS:
+        checked = _checked(pulsar, design, leads, probes, rng)
+        # Pools that only steer enter no estimate, so the new ones can take up a minor part that they lack.
+        if not term.common.is_empty and checked.missed < tuning.READAPTED_MASS:
+            return FirstFit(checked.design, leads, True)
+        # Otherwise the design gains no part: later checks must see what the kept pools cover, and no more.
+        if checked.missed < MATERIAL_MASS:
             return FirstFit(design, leads, True)
 
     axes = Axes.through(leads[0], pulsar.target(probes))
