@@ -80,6 +80,9 @@ def first_fit_task(pulsar: PulsarIntegral, start: Start) -> FirstFit:
         # Pools that only steer enter no estimate, so the new ones can take up a minor part that they lack.
         if not term.common.is_empty and checked.missed < tuning.READAPTED_MASS:
             return FirstFit(checked.design, leads, True)
+        # Under fixed priors they tell the hyperparameters nothing, and are only a start for the fit.
+        if not term.common.is_empty and not any(factor.parents for factor in pulsar.factors):
+            return FirstFit(_adapted(pulsar, checked.design, probes, rng), leads, True)
         # Otherwise the design gains no part: later checks must see what the kept pools cover, and no more.
         if checked.missed < MATERIAL_MASS:
             return FirstFit(design, leads, True)
