@@ -17,7 +17,7 @@ from ..errors import SamplingError
 from ..support.arrays import Array
 from . import tuning
 from .cover import Cover
-from .weights import effective_size, tempered
+from .weights import effective_share, tempered
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Round:
 
     @property
     def efficiency(self) -> float:
-        return effective_size(self.log_weights) / len(self.z)
+        return effective_share(self.log_weights)
 
     @property
     def level(self) -> float:

@@ -16,7 +16,7 @@ from .estimates import Estimate, SharedError, assess
 from .integrand import Integrand
 from .sampler import Sampler
 from .stopping import Action, Effort, Goal, batches_wanted, next_action, refusal
-from .weights import normalised, resample, tempered
+from .weights import effective_share, normalised, resample, tempered
 
 AnyIntegrand = TypeVar("AnyIntegrand", bound=Integrand[Any])
 
@@ -29,6 +29,11 @@ class Adapted(Generic[AnyIntegrand]):
     sampler: Sampler
     batch: Any
     weights: Array
+
+    @property
+    def efficiency(self) -> float:
+        """Of the last round's weights, before tempering."""
+        return effective_share(self.batch.log_weights)
 
 
 class Finished(NamedTuple):

@@ -22,6 +22,11 @@ def effective_size(log_weights: Array) -> float:
     return float(1 / (normalised(log_weights) ** 2).sum())
 
 
+def effective_share(log_weights: Array) -> float:
+    """The weights' efficiency: their effective size over their number."""
+    return effective_size(log_weights) / len(log_weights)
+
+
 def tempered(log_weights: Array, least: float) -> tuple[Array, float]:
     """Normalised weights raised to the largest power up to 1 that leaves `least` effective draws."""
     finite = np.isfinite(log_weights)

@@ -15,7 +15,7 @@ from ..errors import SamplingError
 from ..importance.adaptation import Adaptation, AdaptationGoal, Round
 from ..importance.cover import Cover
 from ..importance.proposal import Proposal
-from ..importance.weights import effective_size
+from ..importance.weights import effective_share
 from ..support.arrays import Array, log_sum_exp
 from . import tuning
 from .axes import Axes
@@ -151,7 +151,7 @@ def _measured(part: Proposal, residue: Target, size: int, rng: np.random.Generat
     log_weights = residue(z) - part.log_prob(z)
     if not np.isfinite(log_weights).any():
         return 0.0, -np.inf
-    return effective_size(log_weights) / size, float(log_sum_exp(log_weights) - np.log(size))
+    return effective_share(log_weights), float(log_sum_exp(log_weights) - np.log(size))
 
 
 def _peer(coverage: Coverage, leads: Array, values: Array, lead: int, log_bar: float) -> Array | None:

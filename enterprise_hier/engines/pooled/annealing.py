@@ -13,7 +13,7 @@ from ...importance.sampler import Sampler
 from ...importance.steps import Adapted, Finished, adapt, estimate
 from ...importance.stopping import Goal
 from ...importance.tuning import LEAST_BATCHES
-from ...importance.weights import effective_size, log_ratio_of_sums, normalised, resample
+from ...importance.weights import effective_share, log_ratio_of_sums, normalised, resample
 from ...model import Model
 from ...results.diagnostics import Diagnostics
 from ...support.arrays import Array, positions
@@ -34,7 +34,7 @@ def estimate_correlated(job: Job, uncorrelated: Adapted[PooledIntegrand]) -> Fin
     x = batch.values[rows][:, positions(job.likelihood.names, job.prior.sampled_as.names)]
     stand_in = StandIn.first(job, x)
     gains = stand_in.remote(x, "trying the correlations", tuning.PILOT_DRAWS // 2) - batch.log_terms[rows]
-    efficiency = effective_size(gains) / tuning.PILOT_DRAWS
+    efficiency = effective_share(gains)
     progress.say(f"Reweighting to the correlated model is {efficiency:.0%} efficient.")
     pilot, objection = Diagnostics(reweighting_efficiency=efficiency), None
 
@@ -187,14 +187,10 @@ def _adapted(job: Job, integrand: AnnealedIntegrand, sampler: Sampler) -> Adapte
     if not integrand.stand_in.likelihood.coupled.coupling.is_tight:
         return adapt(integrand, sampler, pace, job.rng, progress)
     state = adapt(integrand, sampler, short, job.rng, progress)
-    if _efficiency(state) < tuning.LEAST_ANNEALED_EFFICIENCY[True]:
+    if state.efficiency < tuning.LEAST_ANNEALED_EFFICIENCY[True]:
         state = adapt(state.integrand, state.sampler, pace, job.rng, progress)
-    if integrand.strength < 1 or _efficiency(state) >= tuning.SAFE_EFFICIENCY:
+    if integrand.strength < 1 or state.efficiency >= tuning.SAFE_EFFICIENCY:
         return state
     weaker = replace(state.integrand, strength=tuning.WEAK_MESSAGES).observed(state.batch, state.weights, 1.0, job.rng)
     trial = adapt(weaker, state.sampler, short, job.rng, progress)
-    return trial if _efficiency(trial) > tuning.WEAK_HANDICAP * _efficiency(state) else state
-
-
-def _efficiency(state: Adapted[Any]) -> float:
-    return effective_size(state.batch.log_weights) / len(state.weights)
+    return trial if trial.efficiency > tuning.WEAK_HANDICAP * state.efficiency else state

@@ -13,7 +13,7 @@ from ...importance.sampler import Sampler, Sizes
 from ...importance.steps import Adapted, adapt, estimate
 from ...importance.stopping import Goal
 from ...importance.tuning import LEAST_BATCHES, MAX_VALUES
-from ...importance.weights import effective_size, resample
+from ...importance.weights import resample
 from ...likelihood.array import ArrayLikelihood, Likelihood
 from ...priors.hierarchy import Prior
 from ...results.diagnostics import Diagnostics
@@ -142,7 +142,7 @@ def _adapted(job: Job, integrand: PooledIntegrand, sampler: Sampler) -> Adapted[
 
 def _sized_for(goal: Goal, state: Adapted[PooledIntegrand]) -> Adapted[PooledIntegrand]:
     """With batches that stop near the goal, going by the last round's weights."""
-    efficiency = effective_size(state.batch.log_weights) / len(state.batch.log_weights)
+    efficiency = state.efficiency
     ess = max(goal.ess, (1 - efficiency) / goal.evidence_error**2)
     return replace(state, sampler=replace(state.sampler, sizes=state.sampler.sizes.just_enough(ess, efficiency)))
 

@@ -8,7 +8,7 @@ import numpy as np
 from ...importance.adaptation import Adaptation, AdaptationGoal, Pace, Round
 from ...importance.cover import Cover
 from ...importance.survey import Survey
-from ...importance.weights import effective_size, resample, tempered
+from ...importance.weights import effective_share, effective_size, resample, tempered
 from ...likelihood.terms import Term
 from ...search.axes import Axes
 from ...search.covering import covered
@@ -70,22 +70,8 @@ def first_fit_task(pulsar: PulsarIntegral, start: Start) -> FirstFit:
     generations = max(tuning.ARRAY_GENERATIONS // start.pulsars, tuning.LEAST_GENERATIONS)
     leads = search(pulsar.target(probes), pulsar.layout, generations, z[:0], rng)
 
-    earlier = pulsar.recall(np.vstack(start.kept)) if start.kept else None
-    least = tuning.LEAST_KEPT_SIZE if term.common.is_empty else tuning.LEAST_STEERING_SIZE
-    if earlier and effective_size(log_weights := _flattened(pulsar, earlier, probes)) >= least:
-        weights = tempered(log_weights, count)[0]
-        proposal = Cover.fit(earlier.z, weights, rng, effective=count, leading=leading)
-        design = _design(proposal, count, repeats, earlier.z, weights, rng)
-        checked = _checked(pulsar, design, leads, probes, rng)
-        # Pools that only steer enter no estimate, so the new ones can take up a minor part that they lack.
-        if not term.common.is_empty and checked.missed < tuning.READAPTED_MASS:
-            return FirstFit(checked.design, leads, True)
-        # Under fixed priors they tell the hyperparameters nothing, and are only a start for the fit.
-        if not term.common.is_empty and not any(factor.parents for factor in pulsar.factors):
-            return FirstFit(_adapted(pulsar, checked.design, probes, rng), leads, True)
-        # Otherwise the design gains no part: later checks must see what the kept pools cover, and no more.
-        if checked.missed < MATERIAL_MASS:
-            return FirstFit(design, leads, True)
+    if start.kept and (reused := _from_kept_pools(pulsar, start, leads, count, repeats, rng)):
+        return FirstFit(reused, leads, True)
 
     axes = Axes.through(leads[0], pulsar.target(probes))
     broad, survey = axes.sample(len(z), tuning.START_POWER, rng), None
@@ -99,6 +85,30 @@ def first_fit_task(pulsar: PulsarIntegral, start: Start) -> FirstFit:
     if checked.missed > MATERIAL_MASS and not (survey and checked.is_tied):
         return FirstFit(_adapted(pulsar, checked.design, probes, rng), leads, False)
     return FirstFit(checked.design, leads, False)
+
+
+def _from_kept_pools(
+    pulsar: PulsarIntegral, start: Start, leads: Array, count: int, repeats: int, rng: np.random.Generator
+) -> Design | None:
+    """A design fitted to the kept pools; None if they cannot serve."""
+    probes, only_steer = start.probes, not pulsar.term.common.is_empty
+    earlier = pulsar.recall(np.vstack(start.kept))
+    log_weights = _flattened(pulsar, earlier, probes)
+    if not effective_size(log_weights) >= (tuning.LEAST_STEERING_SIZE if only_steer else tuning.LEAST_KEPT_SIZE):
+        return None
+    weights = tempered(log_weights, count)[0]
+    proposal = Cover.fit(earlier.z, weights, rng, effective=count, leading=len(pulsar.term.slow_names))
+    design = _design(proposal, count, repeats, earlier.z, weights, rng)
+    checked = _checked(pulsar, design, leads, probes, rng)
+    if not only_steer:
+        # The design gains no part: later checks must see what the kept pools cover, and no more.
+        return design if checked.missed < MATERIAL_MASS else None
+    # Pools that only steer enter no estimate, so the new ones can take up a minor part that they lack.
+    if checked.missed < tuning.READAPTED_MASS:
+        return checked.design
+    # Under fixed priors they tell the hyperparameters nothing, and are only a start for the fit.
+    is_governed = any(factor.parents for factor in pulsar.factors)
+    return None if is_governed else _adapted(pulsar, checked.design, probes, rng)
 
 
 def check_task(pulsar: PulsarIntegral, design: Design, leads: Array, probes: Array, seed: int) -> Checked:
@@ -143,7 +153,7 @@ def _surveyed(
         drawn = replace(design, proposal=state.proposal, repeats=1)
         pool = pulsar.draw(drawn, probes, None, rng)
         log_weights = pool.log_weights + pulsar.mean_population(pool.theta, probes)
-        efficiencies.append(effective_size(log_weights) / len(pool.z))
+        efficiencies.append(effective_share(log_weights))
         state = state.after(Round.of(pool.z, _flattened(pulsar, pool, probes), Pace()), AdaptationGoal(), rng)
         proposal, survey = resurveyed(pulsar, replace(drawn, survey=survey), pool, state.proposal, probes, 0.0, rng)
         state = replace(state, proposal=proposal)
